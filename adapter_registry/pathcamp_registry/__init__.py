@@ -1,0 +1,1 @@
+"""Versions, weights, the gate and the audit log."""

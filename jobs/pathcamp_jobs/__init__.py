@@ -1,0 +1,1 @@
+"""Jobs, and the Ray that they run on."""

@@ -1,0 +1,28 @@
+"""The answer to one question about one input: the same object from Python, the command line and HTTP."""
+
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from pathcamp.values import Value
+
+Status = Literal["answered", "unknown_question", "ambiguous", "unfamiliar", "error"]
+Match = Literal["name", "registered", "inferred"]
+
+
+class Answer(Value):
+    """Only `answered` has a label. `unfamiliar` keeps the task, version and probabilities."""
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+    input: str
+    status: Status
+    task: str | None = None
+    version: int | None = None
+    match: Match | None = None
+    prompt: str | None = None
+    label: str | None = None
+    text: str | None = None
+    probabilities: dict[str, float] | None = None
+    prediction_set: list[str] | None = None
+    detail: str | None = None

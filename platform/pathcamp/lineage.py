@@ -1,0 +1,114 @@
+"""How a version came to be and how good it is. Stored as JSON, under the same rule as `versions`."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from pydantic import JsonValue
+
+from pathcamp.values import Value
+from pathcamp.versions import Card
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+
+
+class Scores(Value):
+    """Metrics on one split. One that is undefined there is none."""
+
+    tiles: int
+    macro_f1: float
+    accuracy: float
+    auroc: float | None
+    balanced_accuracy: float
+    macro_precision: float
+    macro_recall: float
+    cancer_accuracy: float | None
+    kappa: float | None
+    unfamiliar: float
+    """The share of tiles that the key flags. They are scored like the rest."""
+    confusion: tuple[tuple[int, ...], ...]
+    """Rows are the true labels, in the card's order."""
+
+
+class Metrics(Value):
+    val: Scores
+    test: Scores
+
+
+class Interval(Value):
+    """An estimate and its 95% interval, by bootstrap over patients."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+class Comparison(Value):
+    """A candidate against the version that was live, on validation tiles that neither was trained on."""
+
+    against: int
+    tiles: int
+    macro_f1_gain: Interval
+    """The candidate's score less the live version's."""
+
+
+class Epoch(Value):
+    epoch: int
+    train_loss: float
+    val_loss: float
+    val_macro_f1: float
+
+
+class DataSummary(Value):
+    tiles: dict[Split, dict[str, int]]
+    """For each split, the count of each label."""
+    patients: dict[Split, int] | None
+    split_origin: str
+    left_out: dict[str, int]
+    """For each reason, the count of files or rows."""
+
+
+class Lineage(Value):
+    task_file: str
+    """The text as the user wrote it."""
+    settings: dict[str, JsonValue]
+    """The task with every default and override filled in."""
+    seed: int
+    code: str
+    """pathcamp's version and a hash of its source."""
+    libraries: dict[str, str]
+    device: str
+    precision: str
+    seconds: float
+    data: DataSummary
+    curve: tuple[Epoch, ...]
+    best_epoch: int
+    metrics: Metrics
+    gain_over_chance: Interval
+    """Balanced accuracy on validation data, less one over the number of labels."""
+    comparison: Comparison | None = None
+    parent: int | None = None
+    """The version that was live when this one was made."""
+    mlflow_run: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """One input of a training job, without its file name."""
+
+    sha256: str
+    """Of the file's bytes."""
+    label: str
+    split: Split
+    patient: str | None
+    """The id as the user wrote it, which must never be stored."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What a job hands to the registry."""
+
+    card: Card
+    lineage: Lineage
+    weights: bytes
+    examples: tuple[Example, ...]

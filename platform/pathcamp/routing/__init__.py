@@ -1,0 +1,1 @@
+"""The words choose the question, and the image is checked against it."""

@@ -1,0 +1,27 @@
+"""When two wordings are the same one."""
+
+import re
+import unicodedata
+from typing import Annotated
+
+from pydantic import AfterValidator, StringConstraints
+
+MAX_PROMPT_CHARACTERS = 500
+
+# Signs and decimal points carry meaning: "HER2+" is not "HER2", and "1.5" is not "15".
+_MEANINGFUL = re.compile(r"[^\W_]|[+<>=≤≥]|(?<=\d)\.(?=\d)")
+
+
+def normalise(wording: str) -> str:
+    """The wording without its case, spacing and punctuation."""
+    return "".join(_MEANINGFUL.findall(unicodedata.normalize("NFKC", wording).casefold()))
+
+
+def _one_line(wording: str) -> str:
+    line = " ".join(wording.split())
+    if not normalise(line) or any(unicodedata.category(character) == "Cc" for character in line):
+        raise ValueError("must be words, with no control characters")
+    return line
+
+
+Wording = Annotated[str, StringConstraints(max_length=MAX_PROMPT_CHARACTERS), AfterValidator(_one_line)]

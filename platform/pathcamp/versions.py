@@ -1,0 +1,123 @@
+"""What a trained version is, and the protocol through which the engine reads versions.
+
+These values are stored as JSON, so a later release must still parse them: add fields with defaults, and remove none.
+"""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal, Protocol
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from pathcamp.errors import InputError
+from pathcamp.routing.wordings import Wording, normalise
+from pathcamp.values import Sha256, TaskName, Value
+
+MAX_LABELS = 256
+
+
+class PinnedModel(Value):
+    source: str
+    """A hub id or a folder."""
+    revision: str | None
+    """The hub's commit; none for a folder."""
+    sha256: Sha256
+    """Of the configuration and the weights, wherever they lie."""
+    family: str
+    licence: str | None
+
+
+class PinnedBackbone(Value):
+    name: str
+    encoder: PinnedModel
+    decoder: PinnedModel
+    image_size: int = Field(ge=16, le=1024)
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for backbones that compute the same."""
+        identity = (self.encoder.sha256, self.decoder.sha256, self.image_size, self.mean, self.std)
+        return hashlib.sha256(repr(identity).encode()).hexdigest()
+
+
+class AdapterShape(Value):
+    """The settings that decide which weights a task has."""
+
+    rank: int = Field(default=6, ge=1, le=256)
+    alpha: float = Field(default=12, gt=0)
+    adapt_blocks: NonNegativeInt | Literal["all"] = 2
+    readouts: bool = True
+    projector: tuple[Annotated[int, Field(ge=1, le=8192)], ...] = Field(default=(256,), max_length=4)
+
+
+class Card(Value):
+    """All that the engine needs of a version, beside its weights file."""
+
+    name: TaskName
+    prompt: Wording
+    aliases: tuple[Wording, ...]
+    routable: bool
+    input: Literal["tiles"]
+    method: Literal["generative"]
+    labels: dict[str, str] = Field(min_length=2, max_length=MAX_LABELS)
+    """Each value in the data and its words, in the order of the model's outputs."""
+    backbone: PinnedBackbone
+    shape: AdapterShape
+    prompt_tokens: tuple[NonNegativeInt, ...]
+    label_tokens: tuple[tuple[NonNegativeInt, ...], ...]
+    """Each label's words as the decoder's tokens, closed by its end token."""
+    set_thresholds: tuple[float, ...]
+    """The probability from which each label enters the prediction set."""
+    words_key: tuple[float, ...]
+    """The sentence embedding of the prompt and aliases, of unit length."""
+    weights: Sha256
+    """Names the safetensors file that holds the adapters and the image key."""
+    bytes: PositiveInt
+
+    @property
+    def wordings(self) -> frozenset[str]:
+        """The normalised wordings that are this task's alone while it is live."""
+        return frozenset(map(normalise, (self.prompt, *self.aliases)) if self.routable else ())
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    card: Card
+
+    def __str__(self) -> str:
+        return f"{self.card.name}@{self.number}"
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The live versions at one moment."""
+
+    live: Mapping[str, Version]
+    former_wordings: Mapping[str, str]
+    """Normalised wordings that were once live and no longer are, each with the task that had it last."""
+
+
+class TaskSource(Protocol):
+    """Each method raises `PathcampError` where the source cannot be reached."""
+
+    def snapshot(self) -> Snapshot:
+        """The same object for as long as nothing has changed."""
+
+    def version(self, name: str, number: int) -> Version | None:
+        """Any version, live or not."""
+
+    def read(self, sha256: str) -> bytes:
+        """A stored file, checked against its hash."""
+
+
+def parse_reference(reference: str) -> tuple[str, int | None]:
+    """`NAME` or `NAME@VERSION`."""
+    found = re.fullmatch(r"([^@\x00]+)(?:@([0-9]{1,9}))?", reference.strip())
+    if not found:
+        raise InputError(f"{reference[:80]!r} is not NAME or NAME@VERSION, as in lung-subtype@3")
+    return found[1], int(found[2]) if found[2] else None
