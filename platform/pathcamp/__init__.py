@@ -1,5 +1,6 @@
 """Continual learning for pathology images: one frozen backbone, one small task per question."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
     from pathcamp.taskfile import load_task
 
 __all__ = ["Answer", "Engine", "PathcampError", "load_task"]
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 # Imported on first use: the registry and the command line must start without torch.
 _HOMES = {"Answer": "answers", "Engine": "engine", "PathcampError": "errors", "load_task": "taskfile"}

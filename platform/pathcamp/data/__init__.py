@@ -1,0 +1,1 @@
+"""Tiles and their labels, from the forms that users bring."""

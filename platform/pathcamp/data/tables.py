@@ -1,0 +1,101 @@
+"""CSV, TSV, Excel and Parquet tables as rows of text."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from pathcamp.errors import InputError, some_of
+from pathcamp.files import MB, read_bytes, read_text
+
+MAX_BYTES = 500 * MB
+MAX_ROWS = 2_000_000
+_TITLE_ROWS = 20
+
+Cells = list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: Cells
+    rows: list[tuple[int, Cells]]
+    """Each with its number as a spreadsheet shows it, and as many cells as the header."""
+
+    def columns_named(self, name: str) -> list[int]:
+        return [index for index, title in enumerate(self.header) if plain_name(title) == plain_name(name)]
+
+
+def plain_name(title: str) -> str:
+    """`Patient ID`, `patient_id` and `PatientID` are one name."""
+    return re.sub(r"[\W_]", "", title).casefold()
+
+
+def read_table(path: Path, names: Collection[str]) -> Table:
+    """The header is the first row of several cells that has one of `names`; rows above it are titles."""
+    wanted = set(map(plain_name, names))
+    readings = [_numbered(rows, path) for rows in _readings(path)]
+    starts = [list(islice(rows, _TITLE_ROWS)) for rows in readings]
+    for start, rest in zip(starts, readings, strict=True):
+        for at, (_, header) in enumerate(start):
+            if sum(map(bool, header)) > 1 and wanted & set(map(plain_name, header)):
+                return Table(path, header, _body([*start[at + 1 :], *islice(rest, MAX_ROWS + 1)], header, path))
+    found = f"its first row is: {some_of(starts[0][0][1], 8)}" if starts and starts[0] else "it is empty"
+    raise InputError(
+        f"{path}: no header row with a column named {some_of(names, 4)}; {found}. "
+        "Add a header, or give the columns' names under data.columns."
+    )
+
+
+def _body(rows: list[tuple[int, Cells]], header: Cells, path: Path) -> list[tuple[int, Cells]]:
+    if len(rows) > MAX_ROWS:
+        raise InputError(f"{path}: more than the limit of {MAX_ROWS:,} rows")
+    for number, cells in rows:
+        if any(cells[len(header) :]):
+            raise InputError(f"{path}, row {number}: more cells than the header has. Quote text that holds a separator.")
+    return [(number, (cells + [""] * len(header))[: len(header)]) for number, cells in rows if cells != header]
+
+
+def _numbered(rows: Iterable[Iterable[object]], path: Path) -> Iterator[tuple[int, Cells]]:
+    number = 0
+    try:
+        for number, row in enumerate(rows, 1):
+            cells = ["" if cell is None or cell != cell else str(cell).strip() for cell in row]
+            if any(cells):
+                yield number, cells
+    except csv.Error as error:
+        raise InputError(f"{path}, row {number + 1}: {error}") from None
+
+
+def _readings(path: Path) -> list[Iterable[Iterable[object]]]:
+    """The ways in which the file may hold the table: one for each sheet, or for each separator."""
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path}: save the table as .xlsx or .csv")
+    if suffix not in (".xlsx", ".xlsm", ".parquet"):
+        lines = io.StringIO(read_text(path, MAX_BYTES), newline="").readlines()
+        return [csv.reader(lines, delimiter=separator, skipinitialspace=True) for separator in ",;\t|"]
+    content = io.BytesIO(read_bytes(path, MAX_BYTES))
+    try:
+        return [_parquet(content)] if suffix == ".parquet" else _sheets(content)
+    except Exception as error:  # a damaged file fails in the zip, XML or Arrow layer
+        raise InputError(f"{path}: not a readable {suffix} file ({error})") from None
+
+
+def _sheets(content: io.BytesIO) -> list[Iterable[Iterable[object]]]:
+    from openpyxl import load_workbook
+
+    sheets = load_workbook(content, read_only=True, data_only=True).worksheets
+    for sheet in sheets:
+        sheet.reset_dimensions()  # type: ignore[union-attr]  # some writers state a size that would cut rows off
+    return [list(islice(sheet.iter_rows(values_only=True), MAX_ROWS + _TITLE_ROWS + 1)) for sheet in sheets]
+
+
+def _parquet(content: io.BytesIO) -> Iterable[Iterable[object]]:
+    from pyarrow import parquet
+
+    table = parquet.read_table(content).slice(0, MAX_ROWS + _TITLE_ROWS + 1)
+    return [table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)]

@@ -1,0 +1,1 @@
+"""How a task turns the trunk's output into label probabilities."""

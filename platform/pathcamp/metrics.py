@@ -1,0 +1,82 @@
+"""Scores, their intervals, and the thresholds of prediction sets."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pathcamp.lineage import Interval, Scores
+
+Classes = NDArray[np.int64]
+Floats = NDArray[np.floating]
+
+SET_COVERAGE = 0.9
+_RESAMPLES = 1000
+
+
+def score(truth: Classes, probabilities: Floats, unfamiliar: float, benign: Sequence[int], ordinal: bool) -> Scores:
+    """Every class must be in `truth`."""
+    from sklearn import metrics
+
+    classes, chosen = list(range(probabilities.shape[1])), probabilities.argmax(axis=1)
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(truth, chosen, average="macro", zero_division=0)
+    cancer = ~np.isin(truth, benign)
+    return Scores(
+        tiles=len(truth),
+        macro_f1=f1,
+        accuracy=metrics.accuracy_score(truth, chosen),
+        auroc=np.mean([metrics.roc_auc_score(truth == c, probabilities[:, c]) for c in classes]),
+        balanced_accuracy=recall,
+        macro_precision=precision,
+        macro_recall=recall,
+        cancer_accuracy=metrics.accuracy_score(truth[cancer], chosen[cancer]) if benign and cancer.any() else None,
+        kappa=metrics.cohen_kappa_score(truth, chosen, labels=classes, weights="quadratic") if ordinal else None,
+        unfamiliar=unfamiliar,
+        confusion=metrics.confusion_matrix(truth, chosen, labels=classes).tolist(),
+    )
+
+
+# These two take a weight for each tile. They run a thousand times for an interval, where scikit-learn's checks of its
+# input would take seconds, and they average over the classes that have any weight in `truth`.
+
+
+def macro_f1(truth: Classes, chosen: Classes, weights: Floats | None = None) -> float:
+    right, true, given = _tallies(truth, chosen, weights)
+    return float(np.mean(2 * right / (true + given)))
+
+
+def gain_over_chance(truth: Classes, chosen: Classes, weights: Floats | None = None) -> float:
+    """Balanced accuracy, less what any constant answer scores."""
+    right, true, _ = _tallies(truth, chosen, weights)
+    return float(np.mean(right / true) - 1 / len(true))
+
+
+def _tallies(truth: Classes, chosen: Classes, weights: Floats | None) -> Floats:
+    weights = np.ones(len(truth)) if weights is None else weights
+    size = int(max(truth.max(), chosen.max())) + 1
+    columns = (truth, weights * (truth == chosen)), (truth, weights), (chosen, weights)
+    tallies = np.array([np.bincount(classes, weight, size) for classes, weight in columns], dtype=float)
+    return tallies[:, tallies[1] > 0]
+
+
+def bootstrap(statistic: Callable[[Floats], float], patients: Sequence[str]) -> Interval:
+    """Of a statistic of the tiles' weights, with each patient's tiles weighted together.
+
+    This is the Bayesian bootstrap. No patient's weight is ever zero, so a rare class is in every resample.
+    """
+    names, patient_of = np.unique(patients, return_inverse=True)
+    random = np.random.default_rng(0)
+    values = [statistic(random.exponential(size=len(names))[patient_of]) for _ in range(_RESAMPLES)]
+    low, high = np.quantile(values, [0.025, 0.975]).round(9)
+    return Interval(estimate=statistic(np.ones(len(patients))), low=low, high=high)
+
+
+def set_thresholds(truth: Classes, probabilities: Floats) -> tuple[float, ...]:
+    """Class-conditional conformal thresholds. A class with too few tiles for the guarantee is in every set."""
+    thresholds = []
+    for label in range(probabilities.shape[1]):
+        own = np.sort(probabilities[truth == label, label])
+        rank = len(own) + 1 - math.ceil(round((len(own) + 1) * SET_COVERAGE, 9))
+        thresholds.append(float(own[rank - 1]) if rank else 0.0)
+    return tuple(thresholds)

@@ -1,0 +1,40 @@
+"""A task's adapters as files that stock PEFT loads."""
+
+import json
+
+from safetensors.numpy import save
+
+from pathcamp.backbones.catalogue import DECODERS, ENCODERS
+from pathcamp.versions import Card
+from pathcamp.weights import read_weights
+
+
+def peft_files(card: Card, weights: bytes) -> dict[str, bytes]:
+    """By relative path: an adapter folder for the encoder and one for the decoder, and the rest of the task."""
+    tensors = read_weights(card, weights)
+    decoder = DECODERS[card.backbone.decoder.family]
+    files = {}
+    for role, model, family in (
+        ("encoder", card.backbone.encoder, ENCODERS[card.backbone.encoder.family]),
+        ("decoder", card.backbone.decoder, decoder),
+    ):
+        adapter, targets = {}, set()
+        for name in [name for name in tensors if name.startswith(f"{role}.")]:
+            _, block, layer, part = name.split(".")
+            target = f"{family.blocks}.{block}.{family.lora_targets[layer]}"
+            adapter[f"base_model.model.{target}.{part}.weight"] = tensors.pop(name)
+            targets.add(target)
+        config = {
+            "peft_type": "LORA",
+            "base_model_name_or_path": model.source,
+            "revision": model.revision,
+            "r": card.shape.rank,
+            "lora_alpha": card.shape.alpha,
+            "target_modules": sorted(targets),
+            "fan_in_fan_out": role == "decoder" and decoder.transposed,
+            "inference_mode": True,
+        }
+        if adapter:
+            files[f"{role}/adapter_config.json"] = json.dumps(config, indent=2).encode()
+            files[f"{role}/adapter_model.safetensors"] = save(adapter, metadata={"format": "pt"})
+    return files | {"head.safetensors": save(tensors), "card.json": card.model_dump_json(indent=2).encode()}

@@ -1,0 +1,86 @@
+"""The image part of a task's key: a Gaussian over frozen features, which tells how unusual a tile is for the task."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from pathcamp.errors import InputError
+
+FAMILIAR_SHARE = 0.99
+
+
+class Moments:
+    """Running sums of (samples, width) batches, so that memory does not grow with the data."""
+
+    def __init__(self, width: int) -> None:
+        self.count = 0
+        self._sum = torch.zeros(width, dtype=torch.float64)
+        self._products = torch.zeros(width, width, dtype=torch.float64)
+
+    def add(self, features: Tensor) -> None:
+        features = features.cpu().double()
+        self.count += len(features)
+        self._sum += features.sum(dim=0)
+        self._products.addmm_(features.T, features)
+
+    @property
+    def mean(self) -> Tensor:
+        return self._sum / self.count
+
+    @property
+    def covariance(self) -> Tensor:
+        return self._products / self.count - self.mean.outer(self.mean)
+
+    @property
+    def std(self) -> Tensor:
+        return self.covariance.diagonal().clamp(min=1e-10).sqrt()
+
+
+@dataclass(frozen=True)
+class ImageKey:
+    mean: Tensor
+    whitening: Tensor
+    """Lower triangular: the inverse of the covariance's Cholesky factor."""
+    threshold: float
+
+    @staticmethod
+    def fit(train: Moments, val: Tensor) -> "ImageKey":
+        factor = torch.linalg.cholesky(shrink(train.covariance, train.count))
+        whitening = torch.linalg.solve_triangular(factor, torch.eye(len(factor), dtype=factor.dtype), upper=False)
+        key = ImageKey(train.mean.float(), whitening.float(), 0)
+        return replace(key, threshold=float(key.distances(val).quantile(FAMILIAR_SHARE, interpolation="higher")))
+
+    def distances(self, features: Tensor) -> Tensor:
+        """Mahalanobis distances of (tiles, width) features."""
+        distances: Tensor = ((features.cpu() - self.mean) @ self.whitening.T).norm(dim=1)
+        return distances
+
+    def log_densities(self, distances: Tensor) -> Tensor:
+        """Up to a constant that all keys of one backbone share."""
+        return self.whitening.diagonal().log().sum() - distances.square() / 2
+
+    def own_tensors(self) -> dict[str, Tensor]:
+        lower = torch.ones_like(self.whitening, dtype=torch.bool).tril()
+        return {
+            "key.mean": self.mean,
+            "key.whitening": self.whitening[lower],
+            "key.threshold": torch.tensor([self.threshold]),
+        }
+
+    @staticmethod
+    def restore(stored: Mapping[str, Tensor], width: int) -> "ImageKey":
+        mean, triangle = stored["key.mean"], stored["key.whitening"]
+        if mean.shape != (width,) or triangle.shape != (width * (width + 1) // 2,):
+            raise InputError(f"the weights do not fit the task: its key should be {width} wide")
+        lower = torch.ones(width, width, dtype=torch.bool).tril()
+        return ImageKey(mean, torch.zeros(width, width).masked_scatter_(lower, triangle), float(stored["key.threshold"]))
+
+
+def shrink(covariance: Tensor, count: int) -> Tensor:
+    """Oracle approximating shrinkage (Chen et al. 2010), which needs only the covariance and the count."""
+    width = len(covariance)
+    scale, squares = (covariance.trace() / width).clamp(min=1e-10), covariance.square().mean()
+    weight = ((squares + scale**2) / ((count + 1) * (squares - scale**2 / width)).clamp(min=1e-30)).clamp(max=1)
+    return (1 - weight) * covariance + weight * scale * torch.eye(width, dtype=covariance.dtype)

@@ -1,0 +1,72 @@
+"""Reading a task file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from pathcamp.backbones.catalogue import BackboneChoice
+from pathcamp.errors import InputError, did_you_mean
+from pathcamp.files import MB, read_text
+from pathcamp.task import Columns, Data, Scale, Task, Train
+from pathcamp.yamlfile import Parsed, parse_yaml
+
+_SECTIONS: dict[str, type[BaseModel]] = {
+    "": Task,
+    "backbone": BackboneChoice,
+    "data": Data,
+    "data.columns": Columns,
+    "train": Train,
+    "scale": Scale,
+}
+
+
+def load_task(path: str | Path, overrides: Sequence[str] = ()) -> Task:
+    """Each override is `KEY=VALUE`, such as `train.epochs=2`. Paths are relative to the task file."""
+    path = Path(path)
+    text = read_text(path, 1 * MB)
+    given = parse_yaml(text, str(path))
+    if not isinstance(given, dict):
+        raise InputError(f"{path}: a task file is a mapping with `name`, `prompt` and `data`")
+    given = {key: value for key, value in given.items() if value is not None or key not in Task.model_fields}
+    for override in overrides:
+        _override(given, override)
+    try:
+        return Task.model_validate(given, context={"folder": path.absolute().parent, "text": text})
+    except ValidationError as error:
+        faults = dict.fromkeys(_explain(fault) for fault in error.errors())
+        raise InputError("\n".join(f"{path}: {fault}" for fault in list(faults)[:10])) from None
+
+
+def _override(given: dict[str, Parsed], override: str) -> None:
+    key, equals, value = override.partition("=")
+    if not equals:
+        raise InputError(f"--set {override}: write KEY=VALUE, as in train.epochs=2")
+    *parents, last = key.strip().split(".")
+    for parent in parents:
+        section = given.setdefault(parent, {})
+        if not isinstance(section, dict):
+            raise InputError(f"--set {override}: {parent} has no settings inside it here")
+        given = section
+    given[last] = parse_yaml(value, f"--set {key}")
+
+
+def _explain(fault: ErrorDetails) -> str:
+    # Blank parts are the tags of a union.
+    *parents, last = [str(part) for part in fault["loc"] if str(part).strip()] or [""]
+    section = ".".join(parents)
+    key = f"{section}.{last}" if section else last
+    match fault["type"]:
+        case "extra_forbidden":
+            known = _SECTIONS[section].model_fields
+            return f"unknown key {key!r}.{did_you_mean(last, known) or ' Known here: ' + ', '.join(known)}"
+        case "missing":
+            return f"{key} is required"
+        case "string_pattern_mismatch":
+            return f"{key}: use up to 64 letters, digits, '-', '_' and '.', starting with a letter or digit"
+        case "model_type":
+            return f"{key}: should be a mapping of {', '.join(_SECTIONS[key].model_fields)}"
+        case "value_error":
+            return f"{key}: {fault['ctx']['error']}".removeprefix(": ")
+    return f"{key}: {fault['msg'].removeprefix('Input ')}, not {str(fault['input'])[:60]!r}"

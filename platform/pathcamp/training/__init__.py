@@ -1,0 +1,1 @@
+"""From checked tiles to a trained task."""
