@@ -1,1 +1,6 @@
-"""Versions, weights, the gate and the audit log."""
+"""Immutable versions of tasks, their weights, the gate and the audit log."""
+
+from pathcamp_registry.errors import Altered, NotFound, Refused
+from pathcamp_registry.registry import Registry
+
+__all__ = ["Altered", "NotFound", "Refused", "Registry"]

@@ -1,0 +1,59 @@
+"""A version's list of inputs, as Parquet. It holds no file names, and patients only as keyed hashes."""
+
+import hmac
+from collections import Counter
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from sqlalchemy import Connection, select
+
+from pathcamp.lineage import Example
+from pathcamp_registry.schema import root
+
+_SCHEMA = pa.schema([(column, pa.string()) for column in ("sha256", "label", "split", "patient")])
+
+
+class PatientKey:
+    """Kept in the database alone, so that a copy of the store does not let anyone test guesses at patient ids."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._key = str(connection.execute(select(root.c.patient_key)).scalar_one()).encode()
+
+    def hash(self, patient: str | None) -> str | None:
+        if patient is None:
+            return None
+        return hmac.digest(self._key, patient.strip().encode(errors="surrogatepass"), "sha256").hex()
+
+
+def write_manifest(examples: Sequence[Example], key: PatientKey) -> bytes:
+    # Sorted by hash, since the order of files can tell their names.
+    ordered = sorted(examples, key=lambda example: example.sha256)
+    columns = {
+        "sha256": [example.sha256 for example in ordered],
+        "label": [example.label for example in ordered],
+        "split": [example.split for example in ordered],
+        "patient": [key.hash(example.patient) for example in ordered],
+    }
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table(columns, schema=_SCHEMA), sink, compression="zstd")
+    return bytes(sink.getvalue())
+
+
+def in_train_split(manifest: bytes, examples: Sequence[Example], key: PatientKey) -> list[bool]:
+    train = _read(manifest).filter(pc.field("split") == "train")
+    contents, patients = set(train["sha256"].to_pylist()), set(train["patient"].drop_null().to_pylist())
+    return [example.sha256 in contents or key.hash(example.patient) in patients for example in examples]
+
+
+def count_by_split(manifest: bytes, sha256: str | None, patient_hash: str | None) -> dict[str, int]:
+    """How many inputs have this content or this patient."""
+    table = _read(manifest)
+    content, patient = (pa.scalar(value, pa.string()) for value in (sha256, patient_hash))
+    matches = pc.or_kleene(pc.equal(table["sha256"], content), pc.equal(table["patient"], patient))
+    return dict(Counter(table["split"].filter(matches).to_pylist()))
+
+
+def _read(manifest: bytes) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(manifest)).read(["sha256", "split", "patient"], use_threads=False)

@@ -1,0 +1,131 @@
+"""The registry as Python users, the jobs and the servers see it."""
+
+import getpass
+import os
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+from pathcamp.errors import InputError
+from pathcamp.lineage import Example, Lineage, Trained
+from pathcamp.settings import Settings
+from pathcamp.versions import Card, Snapshot, Version
+from pathcamp_registry import gate, lifecycle
+from pathcamp_registry.database import Database
+from pathcamp_registry.log import Author, first_link
+from pathcamp_registry.records import Record, find_record, get_record
+from pathcamp_registry.snapshots import Snapshots
+from pathcamp_registry.store import Store, digest, path_of
+
+
+class Registry:
+    """Connects on first use, and is safe to share between threads."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        settings = settings or Settings.from_env()
+        self.database = Database(settings.db)
+        self.store = Store(settings.store)
+        self._user = settings.user
+        self._snapshots = Snapshots(self.database)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+
+    def snapshot(self) -> Snapshot:
+        """The live versions: the same object for as long as they stay the same."""
+        return self._snapshots.current()
+
+    def version(self, name: str, number: int) -> Version | None:
+        with self.database.glancing() as connection:
+            record = find_record(connection, name, number)
+        return record.version if record else None
+
+    def read(self, sha256: str) -> bytes:
+        """A weights file, checked against its hash."""
+        return self.store.read(path_of("weights", sha256))
+
+    def record(self, name: str, number: int | None = None) -> Record:
+        """With no number, the live version, or the newest where none is live."""
+        with self.database.reading() as connection:
+            return get_record(connection, name, number)
+
+    def lineage(self, version: Version) -> Lineage:
+        return self.record(version.card.name, version.number).lineage
+
+    def trained_on(self, version: Version, examples: Sequence[Example]) -> list[bool]:
+        """Whether each example's bytes or patient are in the version's train split.
+
+        An imported version has no manifest, and is taken to have been trained on none of them.
+        """
+        from pathcamp_registry.manifests import PatientKey, in_train_split
+
+        with self.database.reading() as connection:
+            manifest = get_record(connection, version.card.name, version.number).added.facts.manifest
+            key = PatientKey(connection)
+        return in_train_split(self.store.read(manifest), examples, key) if manifest else [False] * len(examples)
+
+    def check_wordings(self, name: str, input: str, wordings: frozenset[str]) -> None:
+        """Raises `Refused` where the routing gate would now refuse these normalised wordings."""
+        with self.database.glancing() as connection:
+            gate.check_wordings(connection, name, input, {wording: wording for wording in wordings})
+
+    def register(self, trained: Trained) -> Version:
+        """Adds the task's next version, as a candidate."""
+        from pathcamp_registry.manifests import PatientKey, write_manifest
+
+        card, lineage = trained.card.model_dump_json(), trained.lineage.model_dump_json()
+        # A version is for ever, and `model_copy` can make values that would not parse again.
+        parsed, _ = Card.model_validate_json(card), Lineage.model_validate_json(lineage)
+        if digest(trained.weights) != parsed.weights:
+            raise InputError(f"The weights of {parsed.name} do not have the hash that its card gives")
+        with self.database.glancing() as connection:
+            key = PatientKey(connection)
+        manifest = write_manifest(trained.examples, key)
+        files = {path_of("weights", parsed.weights): trained.weights, path_of("manifests", digest(manifest)): manifest}
+        return Version(self._add(parsed.name, card, lineage, files), parsed)
+
+    def publish(self, name: str, number: int, *, force: bool = False, reason: str | None = None) -> None:
+        """Puts a version live, or raises `Refused`. `force` overrides the quality gate, but never the routing gate."""
+        author = self._author(reason)
+        if force and not author.reason:
+            raise InputError("--force needs --reason TEXT, which goes in the audit log")
+        with self.database.writing() as connection:
+            lifecycle.publish(connection, self.store, author, name, number, force=force)
+
+    def rollback(self, name: str, number: int | None = None, *, reason: str | None = None) -> Version:
+        """Undoes the last publish or retirement, or goes back to the given version, past the quality gate."""
+        with self.database.writing() as connection:
+            return lifecycle.rollback(connection, self.store, self._author(reason), name, number).version
+
+    def retire(self, name: str, *, reason: str | None = None) -> int:
+        """Takes a task out of service, and returns the number of the version that was live."""
+        with self.database.writing() as connection:
+            return lifecycle.retire(connection, self._author(reason), name)
+
+    def _add(self, name: str, card: str, lineage: str, files: Mapping[str, bytes], origin: str | None = None) -> int:
+        author = self._author(None)
+        with self.database.glancing() as connection:
+            owner = first_link(connection)
+        self.store.ensure(f"owners/{owner}", b"")
+        for path, content in files.items():
+            self.store.write(path, content)
+        with self.database.writing() as connection:
+            # `gc` holds the same lock, and may have taken a file while no row pointed to it.
+            for path, content in files.items():
+                self.store.ensure(path, content)
+            return lifecycle.add(
+                connection, author, name, card=card, lineage=lineage, files=tuple(files), origin=origin
+            )
+
+    def _author(self, reason: str | None) -> Author:
+        return Author(self._user or _system_user(), (reason or "").strip() or None)
+
+
+def _system_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # A container may run under an id that has no name.
+        return f"uid {os.getuid()}"
