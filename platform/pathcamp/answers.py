@@ -26,3 +26,13 @@ class Answer(Value):
     probabilities: dict[str, float] | None = None
     prediction_set: list[str] | None = None
     detail: str | None = None
+
+    @property
+    def probability(self) -> float | None:
+        """Of the label."""
+        return None if self.label is None or self.probabilities is None else self.probabilities[self.label]
+
+    def __str__(self) -> str:
+        if self.status != "answered":
+            return f"{self.status}: {self.detail}"
+        return f"{self.text} ({self.probability:.2f}), from {self.task}@{self.version}"

@@ -112,3 +112,5 @@ class Trained:
     lineage: Lineage
     weights: bytes
     examples: tuple[Example, ...]
+    val_labels: tuple[str, ...] = ()
+    """The answer for each validation example, for the comparison with the live version. Not stored."""

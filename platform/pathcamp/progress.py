@@ -10,6 +10,11 @@ class Step(NamedTuple):
     total: int
     note: str = ""
 
+    @staticmethod
+    def remark(note: str) -> "Step":
+        """Something to tell the user that belongs to no stage."""
+        return Step("", 0, 0, note)
+
 
 Progress = Callable[[Step], None]
 

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, SecretStr, ValidationError
 
@@ -28,6 +28,11 @@ def _data_folder() -> Path:
 
 Folder = Annotated[Path, AfterValidator(_absolute)]
 Location = Annotated[str, AfterValidator(_url_or_absolute)]
+
+
+class DiskBudget(NamedTuple):
+    folder: Path
+    bytes: int
 
 
 class Environment(Value):
@@ -66,3 +71,7 @@ class Settings(Environment):
     token: SecretStr | None = None
     user: str | None = None
     """The name in the audit log; the system user where unset."""
+
+    @property
+    def cache_budget(self) -> DiskBudget:
+        return DiskBudget(self.cache, int(self.cache_gb * 1e9))

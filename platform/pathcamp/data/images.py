@@ -24,6 +24,7 @@ TILE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff"})
 SLIDE_SUFFIXES = frozenset(
     {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".czi", ".dcm", ".vsi", ".isyntax"}
 )
+IMAGE_SUFFIXES = TILE_SUFFIXES | SLIDE_SUFFIXES | {".bmp", ".gif", ".webp", ".jp2", ".heic", ".avif"}
 _CLUTTER = frozenset({"thumbs.db", "desktop.ini", "__macosx"})
 
 
@@ -47,6 +48,14 @@ def files_under(folder: Path) -> Iterator[Path]:
                 yield from walk(entry, above | {entry.resolve()})
 
     return walk(folder, frozenset({folder.resolve()}))
+
+
+def images_under(folder: Path) -> list[Path]:
+    """Slides and other image formats too, so that each gets an error and none is passed over without a word."""
+    images = [path for path in files_under(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
+    if not images:
+        raise InputError(f"{folder}: holds no PNG, JPEG or TIFF images")
+    return images
 
 
 def entries_of(folder: Path) -> list[Path]:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pathcamp.data.images import SLIDE_SUFFIXES, TILE_SUFFIXES, entries_of, files_under
+from pathcamp.data.images import IMAGE_SUFFIXES, entries_of, files_under
 from pathcamp.data.tables import Table, read_table
 from pathcamp.errors import InputError, some_of
 from pathcamp.lineage import Split
@@ -71,19 +71,19 @@ def _from_folders(root: Path) -> Listing:
     for parent in dict.fromkeys([root, *splits]):
         for child in entries_of(parent):
             if not child.is_dir():
-                strays += [str(child)] if child.suffix.lower() in TILE_SUFFIXES else []
+                strays += [str(child)] if child.suffix.lower() in IMAGE_SUFFIXES else []
             elif child not in splits:
                 label = clean_id(child.name)
                 listing.classes.add(label)
                 for path in files_under(child):
-                    if path.suffix.lower() in TILE_SUFFIXES | SLIDE_SUFFIXES:
+                    if path.suffix.lower() in IMAGE_SUFFIXES:
                         listing.entries.append(Entry(path, label, split=splits.get(parent)))
                     else:
                         others.append(str(path))
     if not listing.classes:
         raise InputError(f"{root}: no class folders. Put each class's images in a folder of its own, or use `table`.")
     listing.leave_out("in no class folder", strays)
-    listing.leave_out("not PNG, JPEG or TIFF", others)
+    listing.leave_out("not an image", others)
     return listing
 
 

@@ -17,6 +17,11 @@ class Tile:
     split: Split
 
     @property
+    def patient(self) -> str:
+        """What counts as independent in an interval: the patient, or failing that the tile."""
+        return self.group or self.sha256
+
+    @property
     def example(self) -> Example:
         return Example(self.sha256, self.label, self.split, self.group)
 

@@ -16,6 +16,7 @@ from pathcamp.backbones.encoder import READOUTS, TrunkOutput
 from pathcamp.data.images import Pixels, open_image, read_file, resize
 from pathcamp.data.tileset import Tile
 from pathcamp.errors import InputError
+from pathcamp.settings import DiskBudget
 from pathcamp.training.views import VIEWS_REVISION, view_of
 
 View = tuple[Tile, int]
@@ -31,15 +32,15 @@ def pixels_of(tile: Tile, size: int) -> Pixels:
 class TrunkCache:
     """One file for each view. A view has the same values whether it was cached or not."""
 
-    def __init__(self, backbone: Backbone, depth: int, root: Path, budget: int, views: Sequence[View]) -> None:
-        """Makes room for `views` within `budget` bytes, by removing what other jobs used longest ago."""
+    def __init__(self, backbone: Backbone, depth: int, disk: DiskBudget, views: Sequence[View]) -> None:
+        """Makes room for `views` within the budget, by removing what other jobs used longest ago."""
         self._backbone, self._depth = backbone, depth
         encoder, hardware = backbone.encoder, backbone.hardware
         identity = f"{backbone.pinned.fingerprint[:24]}-{depth}-{hardware.precision}-{VIEWS_REVISION}"
-        self._folder = root / "trunk" / identity
+        self._folder = disk.folder / "trunk" / identity
         self._readout_bytes = READOUTS * encoder.width * 4
         self._bytes = self._readout_bytes + encoder.token_count * encoder.width * hardware.dtype.itemsize
-        self._room = self._make_room({self._path(view) for view in views}, budget)
+        self._room = self._make_room({self._path(view) for view in views}, disk.bytes)
 
     def get(self, views: Sequence[View]) -> TrunkOutput:
         rows = torch.empty(len(views), self._bytes, dtype=torch.uint8)

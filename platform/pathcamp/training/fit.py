@@ -20,7 +20,7 @@ from pathcamp.methods.generative import Generative
 from pathcamp.progress import Progress, Step, silent
 from pathcamp.routing.image_key import ImageKey, Moments
 from pathcamp.routing.sentences import words_key
-from pathcamp.settings import Settings
+from pathcamp.settings import DiskBudget
 from pathcamp.task import Task
 from pathcamp.training import loop
 from pathcamp.training.cache import TrunkCache, View, pixels_of
@@ -30,7 +30,7 @@ from pathcamp.versions import Card
 _BATCH = 32
 
 
-def fit(task: Task, tiles: TileSet, backbone: Backbone, settings: Settings, progress: Progress = silent) -> Trained:
+def fit(task: Task, tiles: TileSet, backbone: Backbone, disk: DiskBudget, progress: Progress = silent) -> Trained:
     started, frozen = time.monotonic(), backbone.state_hash()
     tokens = tokenise(backbone.pinned.decoder, task.prompt, tiles.labels)
     words = words_key([task.prompt, *task.aliases])
@@ -41,7 +41,7 @@ def fit(task: Task, tiles: TileSet, backbone: Backbone, settings: Settings, prog
         model = Generative(backbone, task.train.shape, tokens.prompt, tokens.labels, task.train.dropout)
         views = [(tile, view) for tile in train for view in range(task.train.views)]
         all_views = views + [(tile, 0) for tile in val]
-        cache = TrunkCache(backbone, model.trunk_depth, settings.cache, int(settings.cache_gb * 1e9), all_views)
+        cache = TrunkCache(backbone, model.trunk_depth, disk, all_views)
         moments = _readout_moments(cache, views, backbone.encoder.width, progress)
         model.standardise(torch.stack([m.mean for m in moments]), torch.stack([m.std for m in moments]))
         feeds = _feed(cache, tiles, train, task.train.views), _feed(cache, tiles, val, 1)
@@ -88,10 +88,11 @@ def fit(task: Task, tiles: TileSet, backbone: Backbone, settings: Settings, prog
         best_epoch=loop.best_epoch(curve),
         metrics=Metrics(val=scores(val, val_probabilities, val_features), test=test_scores),
         gain_over_chance=metrics.bootstrap(
-            lambda weights: metrics.gain_over_chance(truth, chosen, weights), [t.group or t.sha256 for t in val]
+            lambda weights: metrics.gain_over_chance(truth, chosen, weights), [tile.patient for tile in val]
         ),
     )
-    return Trained(card, lineage, weights, tuple(tile.example for tile in tiles.tiles))
+    examples, labels = tuple(tile.example for tile in tiles.tiles), list(tiles.labels)
+    return Trained(card, lineage, weights, examples, tuple(labels[place] for place in chosen))
 
 
 def _readout_moments(cache: TrunkCache, views: list[View], width: int, progress: Progress) -> list[Moments]:

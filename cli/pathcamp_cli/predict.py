@@ -1,0 +1,50 @@
+"""`predict`."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pathcamp.errors import InputError
+from pathcamp_cli.output import AsJson, remark, say, say_json
+
+if TYPE_CHECKING:
+    from pathcamp.answers import Answer
+
+
+def predict(
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Images, or folders of them.")],
+    prompts: Annotated[list[str] | None, typer.Option("--prompt", metavar="TEXT", help="A question in words.")] = None,
+    tasks: Annotated[list[str] | None, typer.Option("--task", metavar="NAME[@VERSION]", help="A task by name.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a .csv, .jsonl or .parquet file.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer each question about each image."""
+    if not (prompts or tasks):
+        raise InputError("ask at least one question, with --prompt TEXT or --task NAME")
+    from pathcamp.answer_files import write_answers
+    from pathcamp.engine import Engine
+    from pathcamp_registry import Registry
+
+    statuses: Counter[str] = Counter()
+
+    def shown(answers: Iterable["Answer"]) -> Iterator["Answer"]:
+        for answer in answers:
+            statuses[answer.status] += 1
+            if as_json:
+                say_json(answer.model_dump())
+            elif not out or answer.status == "error":
+                say(f"{answer.input}: {answer}".replace(f"error: {answer.input}: ", "error: "))
+            yield answer
+
+    answers = shown(Engine(Registry()).stream(inputs, prompts or (), tasks or ()))
+    if out:
+        write_answers(answers, out)
+        remark(f"wrote {out}: " + ", ".join(f"{count} {status}" for status, count in statuses.items()))
+    else:
+        for _ in answers:
+            pass
+    if statuses["error"]:
+        raise typer.Exit(1)

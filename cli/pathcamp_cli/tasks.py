@@ -1,0 +1,85 @@
+"""`check`, `onboard` and `demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pathcamp_cli.output import AsJson, remark, say, say_json, say_table
+from pathcamp_cli.progress import ShowProgress
+
+TaskFile = Annotated[Path, typer.Argument(metavar="TASK.yaml", help="The task file.", readable=False)]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting, as in train.epochs=2.")
+]
+Local = Annotated[bool, typer.Option("--local", help="Train in this process, without Ray.")]
+
+
+def check(task_file: TaskFile, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Check a task file and its data, without training."""
+    from pathcamp.data.check import check_data
+    from pathcamp.errors import InputError
+    from pathcamp.taskfile import load_task
+
+    task = load_task(task_file, overrides or ())
+    tiles = check_data(task, ShowProgress())
+    summary = tiles.summary
+    if as_json:
+        found = {"notes": tiles.notes, "faults": tiles.faults}
+        say_json({"task": task.name, "ok": not tiles.faults, "labels": tiles.labels} | summary.model_dump() | found)
+    else:
+        rows = [[label, words, *(part[label] for part in summary.tiles.values())] for label, words in tiles.labels.items()]
+        patients = [["patients", "", *summary.patients.values()]] if summary.patients else []
+        say_table(["label", "words", *summary.tiles], rows + patients)
+        say("\n".join([f"\nsplit: {summary.split_origin}", *(f"note: {note}" for note in tiles.notes)]))
+    if tiles.faults:
+        raise InputError("\n".join(tiles.faults))
+    if not as_json:
+        say(f"{task.name} is ready to onboard.")
+
+
+def onboard(
+    task_file: TaskFile,
+    local: Local = False,
+    no_publish: Annotated[bool, typer.Option("--no-publish", help="Leave the new version a candidate.")] = False,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train a task, store it as a new version, and put it live if it passes the gate."""
+    from pathcamp.taskfile import load_task
+
+    task = load_task(task_file, overrides or ())
+    from pathcamp_jobs import onboarding
+
+    result = onboarding.onboard(task, local=local, publish=not no_publish, progress=ShowProgress())
+    if as_json:
+        say_json(result.model_dump())
+    else:
+        state = "is live" if result.published else "is stored as a candidate"
+        say(f"{result.task}@{result.version} {state} ({result.bytes / 1e6:.1f} MB).\n")
+        say_table(
+            ["split", "tiles", "macro F1", "accuracy", "AUROC", "unfamiliar"],
+            (
+                [split, s.tiles, f"{s.macro_f1:.3f}", f"{s.accuracy:.3f}", f"{s.auroc:.3f}", f"{s.unfamiliar:.1%}"]
+                for split, s in result.metrics
+            ),
+        )
+    if result.detail:
+        remark(f"not published: {result.detail}")
+        raise typer.Exit(1)
+
+
+def demo(local: Local = False, as_json: AsJson = False) -> None:
+    """Onboard three tasks on drawn tiles, ask by prompt, and show that nothing is forgotten."""
+    from pathcamp.progress import Step
+    from pathcamp_jobs.demo import run_demo
+
+    show = ShowProgress()
+
+    def stages_only(step: Step) -> None:
+        if step.stage:
+            show(step)
+
+    home = run_demo(remark if as_json else say, stages_only, local=local)
+    if as_json:
+        say_json({"home": str(home)})

@@ -1,0 +1,104 @@
+"""From a task file to a live version: check, train, compare, register, publish."""
+
+from dataclasses import replace
+
+from pathcamp.backbones.pinning import pin
+from pathcamp.data.check import check_data
+from pathcamp.data.tileset import TileSet
+from pathcamp.errors import InputError, PathcampError
+from pathcamp.lineage import Metrics, Trained
+from pathcamp.progress import Progress, Step, silent
+from pathcamp.routing.wordings import normalise
+from pathcamp.settings import Compute, Settings
+from pathcamp.task import Task
+from pathcamp.values import Value
+from pathcamp_jobs.cluster import ray_cluster
+from pathcamp_jobs.training import TrainingJob
+from pathcamp_registry import Refused, Registry
+
+
+class Onboarded(Value):
+    task: str
+    version: int
+    published: bool
+    bytes: int
+    metrics: Metrics
+    left_out: dict[str, int]
+    detail: str | None
+    """Why publishing was refused."""
+
+
+def onboard(
+    task: Task,
+    *,
+    local: bool = False,
+    publish: bool = True,
+    settings: Settings | None = None,
+    progress: Progress = silent,
+) -> Onboarded:
+    """Nothing is written to the registry until training has finished. `local` trains in this process, without Ray."""
+    settings, compute = settings or Settings.from_env(), Compute.from_env()
+    if task.scale.gpu != "auto":
+        compute = compute.model_copy(update={"device": "cuda" if task.scale.gpu else "cpu"})
+    tiles = check_data(task, progress)
+    for note in tiles.notes:
+        progress(Step.remark(note))
+    if tiles.faults:
+        raise InputError("\n".join(tiles.faults))
+    job = TrainingJob(task, tiles, pin(task.backbone), settings.cache_budget, compute)
+
+    with Registry(settings) as registry:
+        _warn_of_taken_wordings(task, registry, progress)
+        trained = job.run(progress) if local else _on_ray(job, settings, progress)
+        trained = _with_comparison(trained, tiles, registry, compute, progress)
+        version, refusal = registry.register(trained), None
+        try:
+            if publish:
+                registry.publish(task.name, version.number)
+        except PathcampError as error:
+            refusal = str(error)
+    return Onboarded(
+        task=task.name,
+        version=version.number,
+        published=publish and refusal is None,
+        bytes=version.card.bytes,
+        metrics=trained.lineage.metrics,
+        left_out=tiles.left_out,
+        detail=refusal,
+    )
+
+
+def _warn_of_taken_wordings(task: Task, registry: Registry, progress: Progress) -> None:
+    """Also shows that the registry can be reached, before hours are spent."""
+    wordings = frozenset(map(normalise, (task.prompt, *task.aliases)) if task.routable else ())
+    try:
+        registry.check_wordings(task.name, task.input, wordings)
+    except Refused as refusal:
+        progress(Step.remark(f"this version will stay a candidate: {refusal}"))
+
+
+def _on_ray(job: TrainingJob, settings: Settings, progress: Progress) -> Trained:
+    progress(Step("starting Ray", 0, 1))
+    with ray_cluster():
+        from pathcamp_jobs.ray_train import train_on_ray
+
+        progress(Step("starting Ray", 1, 1))
+        return train_on_ray(job, settings.runs, progress)
+
+
+def _with_comparison(
+    trained: Trained, tiles: TileSet, registry: Registry, compute: Compute, progress: Progress
+) -> Trained:
+    live = registry.snapshot().live.get(trained.card.name)
+    if live is None:
+        return trained
+    from pathcamp_jobs.comparison import compare
+
+    progress(Step(f"comparing with {live}", 0, 1))
+    try:
+        comparison = compare(trained, tiles, live, registry, compute)
+    except PathcampError as error:  # the trained version is still worth keeping, and the gate will hold it back
+        comparison = None
+        progress(Step.remark(f"cannot compare with {live}: {error}"))
+    progress(Step(f"comparing with {live}", 1, 1))
+    return replace(trained, lineage=trained.lineage.model_copy(update={"comparison": comparison, "parent": live.number}))

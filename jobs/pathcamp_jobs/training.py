@@ -1,0 +1,29 @@
+"""One training job, as a value that can be run in this process or sent to a worker."""
+
+from dataclasses import dataclass
+
+from pathcamp.data.tileset import TileSet
+from pathcamp.lineage import Trained
+from pathcamp.progress import Progress, Step
+from pathcamp.settings import Compute, DiskBudget
+from pathcamp.task import Task
+from pathcamp.versions import PinnedBackbone
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    task: Task
+    tiles: TileSet
+    backbone: PinnedBackbone
+    cache: DiskBudget
+    compute: Compute
+
+    def run(self, progress: Progress) -> Trained:
+        progress(Step("loading the backbone", 0, 1))
+        from pathcamp.backbones.backbone import Backbone
+        from pathcamp.backbones.hardware import Hardware
+        from pathcamp.training.fit import fit
+
+        backbone = Backbone(self.backbone, Hardware.choose(self.compute))
+        progress(Step("loading the backbone", 1, 1))
+        return fit(self.task, self.tiles, backbone, self.cache, progress)

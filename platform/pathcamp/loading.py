@@ -1,0 +1,110 @@
+"""Backbones and tasks in memory, loaded on first use and kept within bounds."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import torch
+
+from pathcamp.backbones.backbone import Backbone
+from pathcamp.backbones.hardware import Hardware
+from pathcamp.errors import PathcampError
+from pathcamp.files import MB
+from pathcamp.methods.generative import Generative
+from pathcamp.routing.image_key import ImageKey
+from pathcamp.settings import Compute
+from pathcamp.versions import PinnedBackbone, TaskSource, Version
+from pathcamp.weights import read_weights
+
+Item = TypeVar("Item")
+
+# The Python objects of one adapted block: its modules and PEFT's.
+_BLOCK_BYTES = 100_000
+
+
+@dataclass(frozen=True)
+class LoadedTask:
+    backbone: Backbone
+    model: Generative
+    key: ImageKey
+
+    @property
+    def bytes(self) -> int:
+        tensors = (*self.model.own_tensors().values(), self.key.whitening)
+        blocks = len(self.model.top_blocks.blocks) + len(self.model.decoder_blocks.blocks)
+        return sum(tensor.nbytes for tensor in tensors) + blocks * _BLOCK_BYTES
+
+
+class Recent(Generic[Item]):
+    """The most recently used items, up to a total size. The newest stays whatever its size."""
+
+    def __init__(self, most: float, size_of: Callable[[Item], int]) -> None:
+        self._most, self._size_of = most, size_of
+        self._items: OrderedDict[Hashable, tuple[Item, int]] = OrderedDict()
+        # Two locks, so that one thread's slow load does not hold up another's hit.
+        self._looking, self._loading = threading.Lock(), threading.Lock()
+        self.size = 0
+
+    def get(self, key: Hashable, load: Callable[[], Item]) -> Item:
+        if (item := self._look(key)) is not None:
+            return item
+        with self._loading:
+            if (item := self._look(key)) is not None:
+                return item
+            item = load()
+            size = self._size_of(item)
+            with self._looking:
+                while self._items and self.size + size > self._most:
+                    self.size -= self._items.popitem(last=False)[1][1]
+                self._items[key] = item, size
+                self.size += size
+            return item
+
+    def items(self) -> list[Item]:
+        with self._looking:
+            return [item for item, _ in self._items.values()]
+
+    def keep(self, wanted: Callable[[Item], bool]) -> None:
+        with self._looking:
+            for key in [key for key, (item, _) in self._items.items() if not wanted(item)]:
+                self.size -= self._items.pop(key)[1]
+
+    def _look(self, key: Hashable) -> Item | None:
+        with self._looking:
+            if key not in self._items:
+                return None
+            self._items.move_to_end(key)
+            return self._items[key][0]
+
+
+class Loader:
+    """Safe to use from several threads."""
+
+    def __init__(self, source: TaskSource, compute: Compute) -> None:
+        self._source = source
+        self.hardware = Hardware.choose(compute)
+        self.backbones = Recent[Backbone](compute.max_backbones, lambda _: 1)
+        self.tasks = Recent[LoadedTask](compute.adapter_cache_mb * MB, lambda task: task.bytes)
+
+    def backbone(self, pinned: PinnedBackbone) -> Backbone:
+        return self.backbones.get(pinned.fingerprint, lambda: Backbone(pinned, self.hardware))
+
+    def task(self, version: Version) -> LoadedTask:
+        card = version.card
+        backbone = self.backbone(card.backbone)
+        return self.tasks.get((card.name, version.number, card.weights), lambda: self._load(version, backbone))
+
+    def _load(self, version: Version, backbone: Backbone) -> LoadedTask:
+        card = version.card
+        # A task holds on to its backbone, which could otherwise never leave memory.
+        kept = self.backbones.items()
+        self.tasks.keep(lambda task: task.backbone in kept)
+        stored = {n: torch.from_numpy(a) for n, a in read_weights(card, self._source.read(card.weights)).items()}
+        try:
+            model = Generative(backbone, card.shape, card.prompt_tokens, card.label_tokens).requires_grad_(False)
+            model.restore(stored)
+            return LoadedTask(backbone, model, ImageKey.restore(stored, backbone.encoder.width))
+        except (PathcampError, IndexError, KeyError) as error:
+            raise PathcampError(f"cannot load {version}: {error}") from None
