@@ -84,7 +84,8 @@ def could_be_named(task: str) -> bool:
 
 
 def live_number(connection: Connection, task: str) -> int | None:
-    return connection.scalar(select(states.c.number).where(states.c.task == task, states.c.state == "live"))
+    number: int | None = connection.scalar(select(states.c.number).filter_by(task=task, state="live"))
+    return number
 
 
 def last_number(connection: Connection, task: str) -> int:

@@ -71,4 +71,4 @@ def _read_live(connection: Connection, tasks: list[str]) -> dict[str, Version]:
 def _former_wordings(connection: Connection) -> dict[str, str]:
     live = select(wordings.c.wording).where(wordings.c.live)
     former = select(wordings.c.wording, wordings.c.task).where(wordings.c.wording.not_in(live))
-    return {wording: task for wording, task in connection.execute(former.order_by(wordings.c.entry))}
+    return {row.wording: row.task for row in connection.execute(former.order_by(wordings.c.entry))}
