@@ -1,10 +1,12 @@
 """The `pathcamp` command."""
 
+import signal
 import sys
 
 import typer
 
 from pathcamp.errors import PathcampError
+from pathcamp_cli import predict, registry, tasks, ui
 from pathcamp_cli.output import remark
 
 app = typer.Typer(
@@ -13,11 +15,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+for command in (tasks.demo, tasks.check, tasks.onboard, predict.predict, ui.ui):
+    app.command()(command)
+app.add_typer(registry.app, name="registry")
 
 
 def main() -> None:
+    # A scheduler's SIGTERM cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
     except PathcampError as error:
         remark(f"error: {error}")
         sys.exit(error.exit_status)
+    except OSError as error:
+        remark(f"error: {error}")
+        sys.exit(1)

@@ -28,7 +28,9 @@ def check(task_file: TaskFile, overrides: Overrides = None, as_json: AsJson = Fa
         found = {"notes": tiles.notes, "faults": tiles.faults}
         say_json({"task": task.name, "ok": not tiles.faults, "labels": tiles.labels} | summary.model_dump() | found)
     else:
-        rows = [[label, words, *(part[label] for part in summary.tiles.values())] for label, words in tiles.labels.items()]
+        rows = [
+            [label, words, *(part[label] for part in summary.tiles.values())] for label, words in tiles.labels.items()
+        ]
         patients = [["patients", "", *summary.patients.values()]] if summary.patients else []
         say_table(["label", "words", *summary.tiles], rows + patients)
         say("\n".join([f"\nsplit: {summary.split_origin}", *(f"note: {note}" for note in tiles.notes)]))

@@ -73,6 +73,8 @@ def _private() -> Iterator[None]:
                 ray.init(
                     "local",
                     include_dashboard=False,
+                    # Ray Train calls this port even with no dashboard, and the default may be another program's.
+                    dashboard_port=0,
                     logging_level=logging.ERROR,
                     log_to_driver=False,
                     runtime_env={"env_vars": {"HOME": real_home}},

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
+from pathcamp.answers import Answer
 from pathcamp.data.drawn import DRAWN_TASKS, write_drawn_task
 from pathcamp.engine import Engine
 from pathcamp.errors import PathcampError
@@ -27,7 +28,8 @@ def run_demo(say: Callable[[str], None], progress: Progress, *, local: bool = Fa
     folders = [sorted(task.data.folder.glob("test/*")) for task in tasks if task.data.folder]
 
     with Registry(settings) as registry:
-        engine, before = Engine(registry), []
+        engine = Engine(registry)
+        before: list[Answer] = []
         with nullcontext() if local else ray_cluster():
             for task in tasks:
                 result = onboard(task, local=local, settings=settings, progress=progress)

@@ -101,4 +101,6 @@ def _with_comparison(
         comparison = None
         progress(Step.remark(f"cannot compare with {live}: {error}"))
     progress(Step(f"comparing with {live}", 1, 1))
-    return replace(trained, lineage=trained.lineage.model_copy(update={"comparison": comparison, "parent": live.number}))
+    return replace(
+        trained, lineage=trained.lineage.model_copy(update={"comparison": comparison, "parent": live.number})
+    )

@@ -7,6 +7,7 @@ import uuid
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import fsspec
 import ray
@@ -46,7 +47,7 @@ class _Share:
 def train_on_ray(job: TrainingJob, runs: str, progress: Progress) -> Trained:
     """Needs a running Ray. Only the caller's process ever writes to the registry."""
     share = _share(job)
-    mailbox = ray.remote(num_cpus=0)(_Mailbox).remote()
+    mailbox: Any = ray.remote(num_cpus=0)(_Mailbox).remote()
     job_reference = ray.put(job)
 
     def work() -> None:
@@ -55,10 +56,10 @@ def train_on_ray(job: TrainingJob, runs: str, progress: Progress) -> Trained:
         torch.set_num_threads(share.cpus)
         outcome: Trained | PathcampError
         try:
-            outcome = ray.get(job_reference).run(mailbox.post.remote)  # type: ignore[attr-defined]
+            outcome = ray.get(job_reference).run(mailbox.post.remote)
         except PathcampError as error:
             outcome = error
-        ray.get(mailbox.post.remote(outcome))  # type: ignore[attr-defined]
+        ray.get(mailbox.post.remote(outcome))
 
     logging.getLogger("ray.train").setLevel(logging.ERROR)
     name = f"{job.task.name}-{uuid.uuid4().hex[:12]}"
@@ -86,7 +87,7 @@ def train_on_ray(job: TrainingJob, runs: str, progress: Progress) -> Trained:
             filesystem.rm(f"{root}/{name}", recursive=True)
 
 
-def _follow(mailbox: "ray.actor.ActorHandle[_Mailbox]", finished: Future[object], progress: Progress) -> Trained:
+def _follow(mailbox: Any, finished: Future[object], progress: Progress) -> Trained:
     outcome: Trained | PathcampError | None = None
     ended = False
     try:

@@ -150,7 +150,9 @@ def _answer(name: str, match: Match, likeness: Likeness, scores: list[float]) ->
     if not likeness.familiar:
         return unfamiliar
     label = max(probabilities, key=probabilities.__getitem__)
-    plausible = [c for c, p, least in zip(card.labels, scores, card.set_thresholds, strict=True) if p >= least or c == label]
+    plausible = [
+        c for c, p, least in zip(card.labels, scores, card.set_thresholds, strict=True) if p >= least or c == label
+    ]
     answered = {"status": "answered", "label": label, "text": card.labels[label], "prediction_set": plausible}
     return unfamiliar.model_copy(update=answered | {"detail": None})
 

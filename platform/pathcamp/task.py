@@ -64,7 +64,8 @@ LocalPath = Annotated[Path, BeforeValidator(_beside_task_file)]
 Label = Annotated[str, AfterValidator(clean_id)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 BackboneSetting = Annotated[
-    Annotated[str, AfterValidator(_preset), Tag("")] | Annotated[BackboneChoice, AfterValidator(_with_folders), Tag(" ")],
+    Annotated[str, AfterValidator(_preset), Tag("")]
+    | Annotated[BackboneChoice, AfterValidator(_with_folders), Tag(" ")],
     Discriminator(lambda value: "" if isinstance(value, str) else " "),
 ]
 

@@ -66,7 +66,9 @@ def _labels(task: Task, listing: Listing) -> dict[str, str]:
         raise InputError(f"benign: {some_of(map(repr, unknown))} is not among the labels {some_of(labels)}")
     for spellings in _collect((label.casefold(), label) for label in labels).values():
         if len(spellings) > 1 and not task.labels:
-            raise InputError(f"{source}: the classes {some_of(sorted(spellings))} differ only in case; spell them alike")
+            raise InputError(
+                f"{source}: the classes {some_of(sorted(spellings))} differ only in case; spell them alike"
+            )
     return labels
 
 

@@ -22,7 +22,7 @@ SPLIT_NAMES: dict[str, Split] = {
 }
 
 # For each role, its usual names in tiers. A column of an earlier tier wins; two in one tier are ambiguous.
-USUAL_COLUMNS = {
+USUAL_COLUMNS: dict[str, list[tuple[str, ...]]] = {
     "path": [("path", "file_path", "image_path", "tile_path"), ("file", "file_name", "image", "tile")],
     "label": [("label",), ("labels", "class", "diagnosis", "target", "category")],
     "group": [("group", "patient", "patient_id"), ("case", "case_id", "subject", "subject_id"), ("slide", "slide_id")],

@@ -55,7 +55,9 @@ def _body(rows: list[tuple[int, Cells]], header: Cells, path: Path) -> list[tupl
         raise InputError(f"{path}: more than the limit of {MAX_ROWS:,} rows")
     for number, cells in rows:
         if any(cells[len(header) :]):
-            raise InputError(f"{path}, row {number}: more cells than the header has. Quote text that holds a separator.")
+            raise InputError(
+                f"{path}, row {number}: more cells than the header has. Quote text that holds a separator."
+            )
     return [(number, (cells + [""] * len(header))[: len(header)]) for number, cells in rows if cells != header]
 
 
@@ -90,7 +92,7 @@ def _sheets(content: io.BytesIO) -> list[Iterable[Iterable[object]]]:
 
     sheets = load_workbook(content, read_only=True, data_only=True).worksheets
     for sheet in sheets:
-        sheet.reset_dimensions()  # type: ignore[union-attr]  # some writers state a size that would cut rows off
+        sheet.reset_dimensions()  # some writers state a size that would cut rows off
     return [list(islice(sheet.iter_rows(values_only=True), MAX_ROWS + _TITLE_ROWS + 1)) for sheet in sheets]
 
 

@@ -75,7 +75,9 @@ class ImageKey:
         if mean.shape != (width,) or triangle.shape != (width * (width + 1) // 2,):
             raise InputError(f"the weights do not fit the task: its key should be {width} wide")
         lower = torch.ones(width, width, dtype=torch.bool).tril()
-        return ImageKey(mean, torch.zeros(width, width).masked_scatter_(lower, triangle), float(stored["key.threshold"]))
+        return ImageKey(
+            mean, torch.zeros(width, width).masked_scatter_(lower, triangle), float(stored["key.threshold"])
+        )
 
 
 def shrink(covariance: Tensor, count: int) -> Tensor:

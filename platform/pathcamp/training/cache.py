@@ -68,7 +68,7 @@ class TrunkCache:
     def _read(self, view: View, row: Tensor) -> bool:
         try:
             with self._path(view).open("rb", buffering=0) as file:
-                return file.readinto(row.numpy().data) == self._bytes
+                return bool(file.readinto(row.numpy().data) == self._bytes)
         except OSError:
             return False
 

@@ -50,7 +50,9 @@ def fit(task: Task, tiles: TileSet, backbone: Backbone, disk: DiskBudget, progre
     val_probabilities, val_features = _answer(model, backbone, val, "scoring val", progress)
     key = ImageKey.fit(moments[-1], val_features)
     truth = np.array(tiles.classes(val))
-    weights = save({name: t.detach().cpu().contiguous() for name, t in (model.own_tensors() | key.own_tensors()).items()})
+    weights = save(
+        {name: t.detach().cpu().contiguous() for name, t in (model.own_tensors() | key.own_tensors()).items()}
+    )
     card = Card(
         **task.model_dump(include={"name", "prompt", "aliases", "routable", "input", "method"}),
         labels=tiles.labels,

@@ -1,0 +1,115 @@
+"""Real architectures with random weights, and untrained tasks on them. Speed does not depend on what weights hold."""
+
+import hashlib
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+from safetensors.torch import save
+
+from pathcamp.backbones.backbone import Backbone
+from pathcamp.backbones.catalogue import BackboneChoice
+from pathcamp.backbones.tokens import tokenise
+from pathcamp.methods.generative import Generative
+from pathcamp.routing.image_key import ImageKey
+from pathcamp.versions import AdapterShape, Card, Snapshot, Version
+
+_TYPES = ("benign tissue", "adenocarcinoma", "squamous cell carcinoma")
+_GRADES = ("benign", "well differentiated cancer", "moderately differentiated cancer", "poorly differentiated cancer")
+_NUMBERED = ("benign", "grade 1 cancer", "grade 2 cancer", "grade 3 cancer")
+QUESTIONS = {
+    "lung": ("The cancer sub-type of this lung tissue is", _TYPES),
+    "colon": ("The cancer grade of this colon tissue is", _GRADES),
+    "node": ("The metastasis screening of this lymph node tissue is", ("normal", "tumor")),
+    "liver": ("The cancer grade of this liver tissue is", _NUMBERED),
+    "breast": ("The cancer type of this breast tissue is", ("normal", "in situ carcinoma", "invasive carcinoma")),
+    "oral": ("The status of this oral tissue is", ("normal epithelium", "squamous cell carcinoma")),
+    "bladder": ("The cancer grade of this bladder tissue is", ("normal", "low grade cancer", "high grade cancer")),
+    "kidney": ("The sub-type of this renal cell carcinoma is", ("clear cell", "papillary", "chromophobe")),
+}
+
+
+def save_phikon_plip(folder: Path, vision: dict | None = None, text: dict | None = None) -> BackboneChoice:
+    """Phikon is a ViT-B/16. PLIP is a whole CLIP ViT-B/32, whose unused image tower is cut to one block here."""
+    transformers.utils.logging.disable_progress_bar()
+    torch.manual_seed(0)
+    encoder = transformers.ViTModel(transformers.ViTConfig(**vision or {}), add_pooling_layer=False)
+    encoder.save_pretrained(folder / "phikon")
+    colours = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+    (folder / "phikon" / "preprocessor_config.json").write_text(json.dumps(colours))
+
+    # Each of the questions' words is one token, as most are for CLIP, and other words can be spelled out.
+    words = [word for prompt, labels in QUESTIONS.values() for word in (prompt, *labels)]
+    letters = [chr(code) for code in range(33, 127)]
+    tokenizer = transformers.CLIPTokenizer().train_new_from_iterator([words + letters], 1000, show_progress=False)
+    ends = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("bos", "eos", "pad")}
+    unused = {"num_hidden_layers": 1, "hidden_size": 48, "intermediate_size": 48}
+    config = transformers.CLIPConfig(text_config=ends | (text or {}), vision_config=unused)
+    transformers.CLIPModel(config).save_pretrained(folder / "plip")
+    tokenizer.save_pretrained(folder / "plip")
+    return BackboneChoice(
+        encoder=str(folder / "phikon"), decoder=str(folder / "plip"), image_size=encoder.config.image_size
+    )
+
+
+def untrained_task(
+    backbone: Backbone, name: str, prompt: str, labels: tuple[str, ...], shape: AdapterShape | None = None
+) -> tuple[Card, bytes]:
+    """Every adapter has an effect, and every image is familiar."""
+    torch.manual_seed(int(hashlib.sha256(name.encode()).hexdigest()[:8], 16))
+    shape, words = shape or AdapterShape(), {text: text for text in labels}
+    tokens, width = tokenise(backbone.pinned.decoder, prompt, words), backbone.encoder.width
+    tensors = Generative(backbone, shape, tokens.prompt, tokens.labels).own_tensors()
+    tensors |= {name: torch.randn_like(t) * 0.05 for name, t in tensors.items() if name.endswith(("lora_B", "mean"))}
+    tensors |= ImageKey(torch.zeros(width), torch.eye(width), 1e9).own_tensors()
+    weights = save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
+    card = Card(
+        name=name,
+        prompt=prompt,
+        aliases=(),
+        routable=True,
+        input="tiles",
+        method="generative",
+        labels=words,
+        backbone=backbone.pinned,
+        shape=shape,
+        prompt_tokens=tokens.prompt,
+        label_tokens=tokens.labels,
+        set_thresholds=(0.5,) * len(labels),
+        words_key=torch.nn.functional.normalize(torch.randn(384), dim=0).tolist(),
+        weights=hashlib.sha256(weights).hexdigest(),
+        bytes=len(weights),
+    )
+    return card, weights
+
+
+class InMemory:
+    """A task source with no database, for machines that have only the models' libraries."""
+
+    def __init__(self, tasks: list[tuple[Card, bytes]]) -> None:
+        self._snapshot = Snapshot({card.name: Version(1, card) for card, _ in tasks}, {})
+        self.files = {card.weights: weights for card, weights in tasks}
+
+    def snapshot(self) -> Snapshot:
+        return self._snapshot
+
+    def version(self, name: str, number: int) -> Version | None:
+        return self._snapshot.live.get(name) if number == 1 else None
+
+    def read(self, sha256: str) -> bytes:
+        return self.files[sha256]
+
+
+def random_tiles(count: int, size: int = 224, seed: int = 0) -> list[bytes]:
+    """JPEG files of about the size that tissue compresses to."""
+    random, files = np.random.default_rng(seed), []
+    for _ in range(count):
+        blobs = Image.fromarray(random.integers(60, 256, (size // 4, size // 4, 3), dtype=np.uint8))
+        file = io.BytesIO()
+        blobs.resize((size, size), Image.Resampling.BICUBIC).save(file, "JPEG", quality=90)
+        files.append(file.getvalue())
+    return files

@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+pytest_plugins = ["tests.tiny"]
+
+REAL_DATA = os.environ.get("PATHCAMP_TEST_DATA")
+# No test may reach the developer's own registry, store or cluster.
+for name in list(os.environ):
+    if name.startswith("PATHCAMP_") or name == "RAY_ADDRESS":
+        del os.environ[name]
+os.environ["PATHCAMP_PRECISION"] = "fp32"
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATHCAMP_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not REAL_DATA:
+        pytest.skip("PATHCAMP_TEST_DATA does not name the folder of real data")
+    return Path(REAL_DATA).absolute()
