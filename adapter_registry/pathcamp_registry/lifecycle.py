@@ -1,12 +1,13 @@
 """The changes of state. Each runs in the caller's write transaction, together with its log entry."""
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, insert, update
 
 from pathcamp_registry import gate
 from pathcamp_registry.errors import Refused
+from pathcamp_registry.history import LogFilter, read_entries
 from pathcamp_registry.log import Action, Author, Entry, Facts, append
 from pathcamp_registry.records import Record, State, check_known, get_record, last_number, live_number
-from pathcamp_registry.schema import log, states, versions, wordings
+from pathcamp_registry.schema import states, versions, wordings
 from pathcamp_registry.store import Store, digest, path_of
 
 
@@ -20,9 +21,13 @@ def add(
     files: tuple[str, ...],
     origin: str | None,
 ) -> int:
-    """Adds a candidate whose files are in the store, and returns its number."""
-    number = last_number(connection, task) + 1
+    """Adds a candidate whose files are in the store, and returns its number. Importing twice adds it once."""
     facts = Facts(card=digest(card), lineage=digest(lineage), files=files, origin=origin)
+    if origin:
+        for earlier in read_entries(connection, LogFilter(task=task)):
+            if earlier.version and (earlier.facts.card, earlier.facts.lineage) == (facts.card, facts.lineage):
+                return earlier.version
+    number = last_number(connection, task) + 1
     entry = append(connection, author, "import" if origin else "register", task, number, facts)
     connection.execute(insert(versions).values(task=task, number=number, entry=entry.seq, card=card, lineage=lineage))
     connection.execute(insert(states).values(task=task, number=number, entry=entry.seq, state="candidate"))
@@ -67,7 +72,7 @@ def retire(connection: Connection, author: Author, task: str) -> int:
 
 def _step_back(connection: Connection, task: str) -> int:
     """The version that the live one replaced when it was published; for a retired task, the one that was retired."""
-    history = [Entry(*row) for row in connection.execute(select(log).where(log.c.task == task).order_by(log.c.seq))]
+    history = read_entries(connection, LogFilter(task=task))
     live = live_number(connection, task)
     if live is None:
         steps = [entry.version for entry in history if entry.action == "retire"]

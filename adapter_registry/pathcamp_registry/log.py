@@ -1,7 +1,7 @@
 """The audit log: who did what, when and why. Each entry's hash covers the hash of the one before."""
 
 import json
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Literal
@@ -64,10 +64,14 @@ class Entry:
     hash: str
 
     @property
+    def columns(self) -> tuple[object, ...]:
+        what = (self.action, self.task, self.version, self.reason, self.facts_text)
+        return (self.seq, self.at, self.actor, *what, self.previous, self.hash)
+
+    @property
     def due_hash(self) -> str:
         """Part of the stored format: every registry's chain depends on this staying as it is."""
-        columns = [self.seq, self.at, self.actor, self.action, self.task, self.version, self.reason, self.facts_text]
-        return digest(json.dumps([*columns, self.previous], separators=(",", ":"), default=repr))
+        return digest(json.dumps(self.columns[:-1], separators=(",", ":"), default=repr))
 
     @property
     def intact(self) -> bool:
@@ -86,16 +90,25 @@ class Entry:
         return f"{self.task}@{self.version}" if self.task else ""
 
     @property
+    def when(self) -> str:
+        return f"{self.at[:10]} {self.at[11:19]} UTC"
+
+    @property
     def note(self) -> str:
         """The facts that a person would ask about, in words."""
         facts = self.facts
         notes = (
+            not self.intact and "THIS ENTRY WAS EDITED.",
             facts.origin and f"Exported as {facts.origin}.",
             facts.replaced and f"Replaced version {facts.replaced}.",
             facts.overrode and f"Forced, although {' and '.join(facts.overrode)}.",
             facts.removed and f"Files removed: {facts.removed}.",
         )
         return " ".join(note for note in notes if isinstance(note, str))
+
+    def as_document(self) -> dict[str, object]:
+        """The columns as they are stored, from which anyone can work the hash out again."""
+        return dict(zip(log.columns.keys(), self.columns, strict=True))
 
 
 @dataclass(frozen=True)
@@ -107,8 +120,10 @@ class Author:
 
     def __post_init__(self) -> None:
         for what, text in (("PATHCAMP_USER", self.name), ("The reason", self.reason or "")):
-            if len(text) > MAX_REASON_CHARACTERS or not "".join(text.split()).isprintable():
-                raise InputError(f"{what} must be printable text of at most {MAX_REASON_CHARACTERS} characters")
+            if len(text) > MAX_REASON_CHARACTERS or not text.isprintable():
+                raise InputError(
+                    f"{what} must be one line of printable text, of at most {MAX_REASON_CHARACTERS} characters"
+                )
 
 
 def stamp(moment: datetime) -> str:
@@ -129,7 +144,7 @@ def append(
         seq + 1, stamp(_now(connection)), author.name, action, task, version, author.reason, text, previous, ""
     )
     entry = replace(entry, hash=entry.due_hash)
-    connection.execute(insert(log).values(astuple(entry)))
+    connection.execute(insert(log).values(entry.columns))
     connection.execute(update(root).values(head_seq=entry.seq, head_hash=entry.hash))
     return entry
 

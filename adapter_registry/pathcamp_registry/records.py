@@ -1,12 +1,13 @@
 """Reads versions, and trusts a row only as far as the log vouches for it."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeVar
 
 from pydantic import ValidationError
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from pathcamp.errors import PathcampError, did_you_mean
 from pathcamp.lineage import Lineage
@@ -44,6 +45,15 @@ class Record:
     @cached_property
     def lineage(self) -> Lineage:
         return vouched(Lineage, self.lineage_text, self.added.facts.lineage, self.added, self.task, self.number)
+
+    @property
+    def fault(self) -> str | None:
+        """Why its card or lineage cannot be read, for listings that must go on past such a version."""
+        try:
+            _ = self.card, self.lineage
+        except PathcampError as error:
+            return str(error)
+        return None
 
     @property
     def version(self) -> Version:
@@ -95,16 +105,27 @@ def last_number(connection: Connection, task: str) -> int:
 def find_record(connection: Connection, task: str, number: int) -> Record | None:
     if not could_be_named(task) or not 0 < number <= _LARGEST_INTEGER:
         return None
-    row = connection.execute(
-        select(states.c.state, versions.c.card, versions.c.lineage, log)
-        .select_from(versions.outerjoin(states).outerjoin(log, log.c.seq == versions.c.entry))
-        .where(versions.c.task == task, versions.c.number == number)
-    ).first()
-    if row is None:
-        return None
-    if row.state is None or row.seq is None:
-        raise altered(f"{task}@{number}")
-    return Record(task, number, row.state, Entry(*row[3:]), row.card, row.lineage)
+    return next(iter(_select(connection, (versions.c.task == task) & (versions.c.number == number))), None)
+
+
+def read_records(connection: Connection, wanted: Collection[tuple[str, int]]) -> list[Record]:
+    """Many versions at once, by task and number, in no set order."""
+    # SQLite would scan the whole table, texts and all, for a list of pairs.
+    found = []
+    for number in {number for _, number in wanted}:
+        tasks = [task for task, its_number in wanted if its_number == number]
+        found += _select(connection, (versions.c.number == number) & versions.c.task.in_(tasks))
+    return found
+
+
+def _select(connection: Connection, condition: ColumnElement[bool]) -> list[Record]:
+    """A row whose entry is gone comes back with an empty one, which vouches for nothing."""
+    columns = select(versions.c.task, versions.c.number, states.c.state, versions.c.card, versions.c.lineage, log)
+    joined = columns.select_from(versions.join(states).outerjoin(log, log.c.seq == versions.c.entry))
+    return [
+        Record(task, number, state, Entry(*entry), card, lineage)
+        for task, number, state, card, lineage, *entry in connection.execute(joined.where(condition))
+    ]
 
 
 def check_known(connection: Connection, task: str) -> None:

@@ -11,7 +11,8 @@ from pathcamp.settings import Settings
 from pathcamp.versions import Card, Snapshot, Version
 from pathcamp_registry import gate, lifecycle
 from pathcamp_registry.database import Database
-from pathcamp_registry.log import Author, first_link
+from pathcamp_registry.history import LogFilter, TaskStates, read_entries, read_states
+from pathcamp_registry.log import Author, Entry, first_link
 from pathcamp_registry.records import Record, find_record, get_record
 from pathcamp_registry.snapshots import Snapshots
 from pathcamp_registry.store import Store, digest, path_of
@@ -51,6 +52,16 @@ class Registry:
         with self.database.reading() as connection:
             return get_record(connection, name, number)
 
+    def tasks(self, at: str | None = None) -> list[TaskStates]:
+        """Every task's versions and their states, now or at an ISO 8601 time."""
+        with self.database.glancing() as connection:
+            return read_states(connection, at=at)
+
+    def log(self, wanted: LogFilter | None = None, last: int | None = None) -> list[Entry]:
+        """Oldest first."""
+        with self.database.glancing() as connection:
+            return read_entries(connection, wanted or LogFilter(), last)
+
     def lineage(self, version: Version) -> Lineage:
         return self.record(version.card.name, version.number).lineage
 
@@ -84,31 +95,30 @@ class Registry:
             key = PatientKey(connection)
         manifest = write_manifest(trained.examples, key)
         files = {path_of("weights", parsed.weights): trained.weights, path_of("manifests", digest(manifest)): manifest}
-        return Version(self._add(parsed.name, card, lineage, files), parsed)
+        return Version(self.add(parsed.name, card, lineage, files), parsed)
 
     def publish(self, name: str, number: int, *, force: bool = False, reason: str | None = None) -> None:
         """Puts a version live, or raises `Refused`. `force` overrides the quality gate, but never the routing gate."""
-        author = self._author(reason)
-        if force and not author.reason:
-            raise InputError("--force needs --reason TEXT, which goes in the audit log")
+        author = self.author(reason, forcing=force)
         with self.database.writing() as connection:
             lifecycle.publish(connection, self.store, author, name, number, force=force)
 
     def rollback(self, name: str, number: int | None = None, *, reason: str | None = None) -> Version:
         """Undoes the last publish or retirement, or goes back to the given version, past the quality gate."""
         with self.database.writing() as connection:
-            return lifecycle.rollback(connection, self.store, self._author(reason), name, number).version
+            return lifecycle.rollback(connection, self.store, self.author(reason), name, number).version
 
     def retire(self, name: str, *, reason: str | None = None) -> int:
         """Takes a task out of service, and returns the number of the version that was live."""
         with self.database.writing() as connection:
-            return lifecycle.retire(connection, self._author(reason), name)
+            return lifecycle.retire(connection, self.author(reason), name)
 
-    def _add(self, name: str, card: str, lineage: str, files: Mapping[str, bytes], origin: str | None = None) -> int:
-        author = self._author(None)
+    def add(self, name: str, card: str, lineage: str, files: Mapping[str, bytes], origin: str | None = None) -> int:
+        """The step that `register` and importing share, once each has checked the texts. Files go first."""
+        author = self.author()
         with self.database.glancing() as connection:
             owner = first_link(connection)
-        self.store.ensure(f"owners/{owner}", b"")
+        self.store.claim(owner)
         for path, content in files.items():
             self.store.write(path, content)
         with self.database.writing() as connection:
@@ -119,8 +129,12 @@ class Registry:
                 connection, author, name, card=card, lineage=lineage, files=tuple(files), origin=origin
             )
 
-    def _author(self, reason: str | None) -> Author:
-        return Author(self._user or _system_user(), (reason or "").strip() or None)
+    def author(self, reason: str | None = None, *, forcing: bool = False) -> Author:
+        """Whom the log will name. The reason is made one line, so that it cannot pass for further entries."""
+        line = " ".join((reason or "").split())
+        if forcing and not line:
+            raise InputError("--force needs --reason TEXT, which goes in the audit log")
+        return Author(self._user or _system_user(), line or None)
 
 
 def _system_user() -> str:

@@ -82,12 +82,19 @@ class Store:
         with self._reaching():
             self._files.rm_file(self._full(path))
 
+    def claim(self, registry: str) -> None:
+        """Leaves a mark, by which `gc` sees a store that is shared or paired with the wrong database."""
+        self.ensure(f"owners/{registry}", b"")
+
+    def owners(self) -> set[str]:
+        return {PurePosixPath(file.path).name for file in self._listing("owners") if not file.path.endswith(UNFINISHED)}
+
     def ours(self) -> list[StoredFile]:
         """The files that pathcamp wrote or began to write. Others in the same place are none of its business."""
-        found = (file for kind in _SUFFIXES for file in self.listing(kind))
+        found = (file for kind in _SUFFIXES for file in self._listing(kind))
         return [file for file in found if _HASHED.fullmatch(file.path) or file.path.endswith(UNFINISHED)]
 
-    def listing(self, folder: str) -> list[StoredFile]:
+    def _listing(self, folder: str) -> list[StoredFile]:
         with self._reaching():
             try:
                 found = self._files.ls(self._full(folder), detail=True)

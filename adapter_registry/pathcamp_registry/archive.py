@@ -1,0 +1,142 @@
+"""One version as one file, to hand to another lab: a zip of its card, lineage and weights, and no manifest."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, StringConstraints, ValidationError
+
+from pathcamp.errors import InputError
+from pathcamp.lineage import Lineage
+from pathcamp.values import Sha256, Value
+from pathcamp.versions import Card, Version
+from pathcamp_registry.disk import write_whole
+from pathcamp_registry.records import Record, first_fault
+from pathcamp_registry.registry import Registry
+from pathcamp_registry.store import digest, path_of
+
+FORMAT = 1
+_CONTENTS, _CARD, _LINEAGE, _WEIGHTS = "pathcamp.json", "card.json", "lineage.json", "weights.safetensors"
+MAX_BYTES = {_CONTENTS: 2**16, _CARD: 2**22, _LINEAGE: 2**22, _WEIGHTS: 2**30}
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
+
+
+class _Format(BaseModel):
+    """All that every release can read of `pathcamp.json`."""
+
+    format: int
+
+
+class _Contents(Value):
+    format: int
+    origin: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,64}@[0-9]{1,9}$")]
+    sha256: dict[str, Sha256]
+
+
+def export_archive(registry: Registry, record: Record, out: Path) -> None:
+    # Reading the two values checks their texts against the log.
+    card, _ = record.card, record.lineage
+    members = {
+        _CARD: record.card_text.encode(),
+        _LINEAGE: record.lineage_text.encode(),
+        _WEIGHTS: registry.read(card.weights),
+    }
+    hashes = {name: digest(content) for name, content in members.items()}
+    contents = _Contents(format=FORMAT, origin=str(record), sha256=hashes).model_dump_json(indent=2)
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in ({_CONTENTS: contents.encode()} | members).items():
+            # A bare ZipInfo has a fixed date, so a version always gives the same bytes.
+            archive.writestr(zipfile.ZipInfo(name), content)
+    with _writing_to(out):
+        if out.exists() and not (out.is_file() and (out.stat().st_size == 0 or _is_export(out))):
+            raise InputError(f"{out} exists, and is not an earlier export. Choose another --out.")
+        write_whole(out, packed.getvalue())
+
+
+def export_peft(registry: Registry, record: Record, out: Path) -> None:
+    from pathcamp.peft_export import peft_files
+
+    files = peft_files(record.card, registry.read(record.card.weights))
+    with _writing_to(out):
+        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+            raise InputError(f"{out} exists, and is not an empty folder. Choose another --out.")
+        for name, content in files.items():
+            write_whole(out / name, content)
+
+
+def import_archive(registry: Registry, path: Path) -> Version:
+    """Checks the file and adds its version as a candidate. A version that is here already is not added again."""
+    from pathcamp.weights import check_weights
+
+    try:
+        origin, members = _unpack(path)
+        card = _parse(Card, members[_CARD], _CARD)
+        _parse(Lineage, members[_LINEAGE], _LINEAGE)
+        check_weights(card, members[_WEIGHTS])
+    except InputError as error:
+        raise InputError(f"Cannot import {path}: {error}") from None
+    files = {path_of("weights", card.weights): members[_WEIGHTS]}
+    return Version(registry.add(card.name, members[_CARD].decode(), members[_LINEAGE].decode(), files, origin), card)
+
+
+def _unpack(path: Path) -> tuple[str, dict[str, bytes]]:
+    """Into memory and by fixed names, so no name in the file ever becomes a path."""
+    try:
+        if not path.is_file():
+            raise InputError("there is no such file")
+        if path.stat().st_size > sum(MAX_BYTES.values()):
+            raise InputError(f"it is larger than the limit of {MAX_BYTES[_WEIGHTS] // 2**20} MiB")
+        with zipfile.ZipFile(path) as archive:
+            text = _member(archive, _CONTENTS)
+            if (found := _parse(_Format, text, _CONTENTS).format) != FORMAT:
+                raise InputError(f"it has format {found}, and this release reads format {FORMAT}. Upgrade pathcamp.")
+            contents = _parse(_Contents, text, _CONTENTS)
+            members = {name: _member(archive, name) for name in (_CARD, _LINEAGE, _WEIGHTS)}
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"it is damaged, unreadable or not an export ({error})") from None
+    for name, content in members.items():
+        if digest(content) != contents.sha256.get(name):
+            raise InputError(f"{name} in it does not match its hash")
+    return contents.origin, members
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    if name not in archive.namelist():
+        raise InputError(f"it has no {name}, so `pathcamp registry export` did not make it")
+    member = archive.getinfo(name)
+    if member.file_size > MAX_BYTES[name]:
+        raise InputError(f"{name} in it is larger than the limit of {MAX_BYTES[name]:,} bytes")
+    # For other kinds of compression, zipfile does not bound what one read unpacks.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise InputError(f"{name} in it is compressed in a way that exports are not")
+    with archive.open(member) as file:
+        return file.read(member.file_size)
+
+
+def _parse(kind: type[Parsed], text: bytes, name: str) -> Parsed:
+    try:
+        return kind.model_validate_json(text)
+    except ValidationError as error:
+        raise InputError(f"{name} in it is invalid, or from a newer release ({first_fault(error)})") from None
+
+
+def _is_export(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _CONTENTS in archive.namelist()
+    except zipfile.BadZipFile:
+        return False
+
+
+@contextmanager
+def _writing_to(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}") from None

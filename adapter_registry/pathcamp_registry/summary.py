@@ -1,0 +1,130 @@
+"""A version in words, shared by `registry show` and the audit pages, and as JSON."""
+
+from collections.abc import Iterable, Mapping
+
+from pathcamp.lineage import Scores
+from pathcamp.versions import PinnedModel
+from pathcamp_registry.gate import in_words
+from pathcamp_registry.log import Entry
+from pathcamp_registry.records import Record
+
+METRICS = {
+    "macro_f1": "Macro F1",
+    "accuracy": "Accuracy",
+    "auroc": "AUROC",
+    "balanced_accuracy": "Balanced accuracy",
+    "macro_precision": "Macro precision",
+    "macro_recall": "Macro recall",
+    "cancer_accuracy": "Accuracy on cancer classes",
+    "kappa": "Quadratic kappa",
+    "unfamiliar": "Share unfamiliar",
+}
+
+
+def as_document(record: Record, history: Iterable[Entry]) -> dict[str, object]:
+    return {
+        "task": record.task,
+        "version": record.number,
+        "state": record.state,
+        "bytes": record.card.bytes,
+        "metrics": record.lineage.metrics.model_dump(mode="json"),
+        "files": record.added.facts.files,
+        "card": record.card.model_dump(mode="json"),
+        "lineage": record.lineage.model_dump(mode="json"),
+        "history": [entry.as_document() for entry in history],
+    }
+
+
+def summarise(record: Record) -> dict[str, dict[str, str]]:
+    """Facts by name, under their headings."""
+    metrics = record.lineage.metrics
+    scores = {title: f"{score(metrics.val, name)} / {score(metrics.test, name)}" for name, title in METRICS.items()}
+    return {
+        "Question": _question(record),
+        "Validation / test": scores,
+        "Gate": _gate(record),
+        "Data": _data(record),
+        "Model": _model(record),
+        "Lineage": _lineage(record),
+    }
+
+
+def score(scores: Scores, name: str) -> str:
+    value = getattr(scores, name)
+    return "n/a" if value is None else f"{value:.3f}"
+
+
+def _question(record: Record) -> dict[str, str]:
+    card = record.card
+    return {
+        "Prompt": card.prompt,
+        "Aliases": "; ".join(card.aliases) or "none",
+        "Reached by": "its name or its wordings" if card.routable else "its name only",
+        "Labels": "; ".join(label if label == words else f"{label}: {words}" for label, words in card.labels.items()),
+        "Input": card.input,
+    }
+
+
+def _gate(record: Record) -> dict[str, str]:
+    comparison = record.lineage.comparison
+    facts = {"Gain over chance": in_words(record.lineage.gain_over_chance)}
+    if comparison:
+        gain = f"macro F1 {in_words(comparison.macro_f1_gain)}, on {comparison.tiles:,} validation tiles"
+        facts[f"Against {_numbered(record, comparison.against)}"] = gain
+    return facts
+
+
+def _data(record: Record) -> dict[str, str]:
+    data = record.lineage.data
+    return {
+        "Tiles": _counts({split: sum(labels.values()) for split, labels in data.tiles.items()}),
+        "Patients": _counts(dict(data.patients.items()))
+        if data.patients
+        else "not given, so splits may share patients",
+        "Splits": data.split_origin,
+        "Left out": _counts(data.left_out) or "nothing",
+        "Manifest": record.added.facts.manifest or "none: it stayed with the registry that trained this version",
+    }
+
+
+def _model(record: Record) -> dict[str, str]:
+    card = record.card
+    return {
+        "Method": f"{card.method}; LoRA rank {card.shape.rank}; adapted blocks: {card.shape.adapt_blocks}",
+        "Backbone": f"{card.backbone.name}, at {card.backbone.image_size} pixels",
+        **_pinned("Encoder", card.backbone.encoder),
+        **_pinned("Decoder", card.backbone.decoder),
+        "Task weights": f"{card.bytes:,} bytes",
+        "Task weights hash": card.weights,
+    }
+
+
+def _lineage(record: Record) -> dict[str, str]:
+    lineage, added = record.lineage, record.added
+    origin = f", exported as {added.facts.origin}" if record.imported else ""
+    return {
+        "Imported" if record.imported else "Registered": f"{added.when} by {added.actor}{origin}",
+        "Parent": _numbered(record, lineage.parent) if lineage.parent else "none",
+        "Training": f"{lineage.seconds:,.0f} s on {lineage.device} in {lineage.precision}",
+        "Epoch kept": f"{lineage.best_epoch} of {len(lineage.curve)}",
+        "Seed": str(lineage.seed),
+        "Code": lineage.code,
+        "Libraries": ", ".join(f"{name} {version}" for name, version in lineage.libraries.items()),
+        "MLflow run": lineage.mlflow_run or "none",
+    }
+
+
+def _pinned(role: str, model: PinnedModel) -> dict[str, str]:
+    return {
+        role: f"{model.source} (licence: {model.licence or 'not stated'})",
+        f"{role} revision": model.revision or "none: a local folder",
+        f"{role} hash": model.sha256,
+    }
+
+
+def _numbered(record: Record, number: int) -> str:
+    return f"version {number}{' of the exporting registry' if record.imported else ''}"
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return "; ".join(f"{name}: {count:,}" for name, count in counts.items())

@@ -1,0 +1,1 @@
+"""Read-only pages over the registry. They need no Ray and no torch."""
