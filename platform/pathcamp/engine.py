@@ -1,23 +1,16 @@
 """Answering questions about tiles. Python, the command line and the endpoint all come through here."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from pathlib import Path
-
-import numpy as np
-from PIL import Image
 
 from pathcamp.answers import Answer
 from pathcamp.batch import Case, Question, answer_batch
-from pathcamp.data.images import ImageInput, images_under
+from pathcamp.data.images import Images, named_images
 from pathcamp.errors import InputError, PathcampError, did_you_mean
 from pathcamp.loading import Loader
 from pathcamp.routing.router import Refusal, Route, Router
 from pathcamp.settings import Compute
 from pathcamp.versions import TaskSource, parse_reference
-
-Images = ImageInput | Iterable[ImageInput]
 
 
 class Engine:
@@ -39,7 +32,7 @@ class Engine:
     def stream(self, images: Images, prompts: Sequence[str] = (), tasks: Sequence[str] = ()) -> Iterator[Answer]:
         """As `predict`, one batch at a time."""
         questions = self.route(prompts, tasks)
-        cases = (Case(name, image, questions) for name, image in _named(images))
+        cases = (Case(name, image, questions) for name, image in named_images(images))
         return (answer for answers in self.answer(cases) for answer in answers)
 
     def route(self, prompts: Sequence[str] = (), tasks: Sequence[str] = ()) -> tuple[Question, ...]:
@@ -77,14 +70,3 @@ class Engine:
             what = f"no live task is named {name[:80]!r}" if number is None else f"there is no {name[:80]}@{number}"
             return Refusal("unknown_question", f"{what}.{'' if name in live else did_you_mean(name[:80], live)}")
         return Route((version,), "name")
-
-
-def _named(images: Images) -> Iterator[tuple[str, ImageInput]]:
-    single = isinstance(images, str | os.PathLike | bytes | Image.Image) or getattr(images, "ndim", 4) < 4
-    for place, image in enumerate([images] if single else images):  # type: ignore[arg-type]
-        if not isinstance(image, str | os.PathLike):
-            yield f"image {place}", image if isinstance(image, bytes | Image.Image) else np.asarray(image)
-        elif Path(image).is_dir():
-            yield from ((str(path), path) for path in images_under(Path(image)))
-        else:
-            yield os.fspath(image), image

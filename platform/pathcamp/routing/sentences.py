@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from threading import Lock
 from typing import Any
 
 import torch
@@ -16,6 +17,9 @@ from pathcamp.backbones.hub import ModelFiles
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 
+# A tokenizer changes its own settings as it is called, so threads must take turns.
+_TURN = Lock()
+
 
 @cache
 def _load() -> tuple[Any, Any]:
@@ -27,8 +31,9 @@ def _load() -> tuple[Any, Any]:
 @torch.no_grad()
 def embed(texts: Sequence[str]) -> Tensor:
     """(texts, 384), each of unit length."""
-    tokenizer, model = _load()
-    batch = tokenizer(list(texts), padding=True, truncation=True, max_length=256, return_tensors="pt")
+    with _TURN:
+        tokenizer, model = _load()
+        batch = tokenizer(list(texts), padding=True, truncation=True, max_length=256, return_tensors="pt")
     return normalize((model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(dim=1))
 
 
