@@ -3,9 +3,11 @@
 import logging
 import os
 import secrets
+import signal
 import site
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,12 +29,13 @@ def ray_cluster() -> Iterator[None]:
     """A Ray for the length of the block. One that this process already has is used, and left running."""
     if (ray := sys.modules.get("ray")) and ray.is_initialized():
         yield
-    elif is_private():
-        with _private():
-            yield
-    else:
-        with _joined(os.environ["RAY_ADDRESS"]):
-            yield
+        return
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    with _private() if is_private() else _joined(os.environ["RAY_ADDRESS"]):
+        # Ray has put in its own handler, which stops the cluster before any caller has cleaned up.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)
+        yield
 
 
 @contextmanager
