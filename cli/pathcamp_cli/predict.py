@@ -12,6 +12,8 @@ from pathcamp_cli.output import AsJson, remark, say, say_json
 
 if TYPE_CHECKING:
     from pathcamp.answers import Answer
+    from pathcamp.engine import Engine
+    from pathcamp_serve.client import Client
 
 
 def predict(
@@ -19,14 +21,13 @@ def predict(
     prompts: Annotated[list[str] | None, typer.Option("--prompt", metavar="TEXT", help="A question in words.")] = None,
     tasks: Annotated[list[str] | None, typer.Option("--task", metavar="NAME[@VERSION]", help="A task by name.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a .csv, .jsonl or .parquet file.")] = None,
+    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="Ask a running endpoint.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Answer each question about each image."""
     if not (prompts or tasks):
         raise InputError("ask at least one question, with --prompt TEXT or --task NAME")
     from pathcamp.answer_files import write_answers
-    from pathcamp.engine import Engine
-    from pathcamp_registry import Registry
 
     statuses: Counter[str] = Counter()
 
@@ -39,7 +40,7 @@ def predict(
                 say(f"{answer.input}: {answer}".replace(f"error: {answer.input}: ", "error: "))
             yield answer
 
-    answers = shown(Engine(Registry()).stream(inputs, prompts or (), tasks or ()))
+    answers = shown(_answerer(url).stream(inputs, prompts or (), tasks or ()))
     if out:
         write_answers(answers, out)
         remark(f"wrote {out}: " + ", ".join(f"{count} {status}" for status, count in statuses.items()))
@@ -48,3 +49,14 @@ def predict(
             pass
     if statuses["error"]:
         raise typer.Exit(1)
+
+
+def _answerer(url: str | None) -> "Client | Engine":
+    if url is not None:
+        from pathcamp_serve.client import Client
+
+        return Client(url)
+    from pathcamp.engine import Engine
+    from pathcamp_registry import Registry
+
+    return Engine(Registry())

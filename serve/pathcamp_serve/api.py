@@ -1,0 +1,134 @@
+"""The HTTP interface. It needs neither Ray nor torch."""
+
+import asyncio
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from fastapi import FastAPI, File, Form, Request, Response, UploadFile
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from pydantic import SecretStr
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from pathcamp_serve.answer_log import AnswerLog
+from pathcamp_serve.guard import Guard
+from pathcamp_serve.limits import MAX_QUESTION_BYTES, ByteLimit, as_limit, check_pixels
+from pathcamp_serve.messages import Engines, Failure, Health, Prediction, Query, TaskList, Unavailable, Upload
+from pathcamp_serve.metrics import Metrics
+from pathcamp_serve.pages import add_pages
+from pathcamp_serve.settings import Configuration, Limits
+
+_FAILURES = {
+    400: "The body is not well-formed multipart data.",
+    401: "The server has a token, and the request did not show it.",
+    403: "The request came from another website, or from another machine to a server with no token.",
+    413: "The request is past a limit on bytes, pixels, files or questions.",
+    422: "A file or a question is missing.",
+    503: "The queue is full, or a replica stopped. Send the request again.",
+}
+
+
+def build_api(engines: Engines, configuration: Configuration) -> ASGIApp:
+    limits, token, log_path = configuration.limits, configuration.settings.token, configuration.auditing.answer_log
+    metrics, log = Metrics(), AnswerLog(log_path) if log_path else None
+    api = _empty_api(limits)
+
+    @api.post("/v1/predict", responses=_failures(400, 413, 422, 503))
+    async def predict(
+        request: Request,
+        file: Annotated[list[UploadFile], File(description="One or more tiles: PNG, JPEG or TIFF.")],
+        prompt: Annotated[list[str], Form(default_factory=list, description="Questions in words.")],
+        task: Annotated[list[str], Form(default_factory=list, description="Tasks, as NAME or NAME@VERSION.")],
+    ) -> Prediction:
+        """Answers each question about each file. A bad image or an unknown question fails its own answers alone."""
+        if not (prompt or task):
+            raise HTTPException(422, "Ask at least one question, in a form field named prompt or task.")
+        uploads = tuple([Upload(each.filename or "", await each.read()) for each in file])
+        await asyncio.to_thread(check_pixels, uploads, limits)
+        replies = await engines.predict(Query(uploads, tuple(prompt), tuple(task)))
+        if log:
+            await asyncio.to_thread(log.record, request.client.host if request.client else None, uploads, replies)
+        metrics.count(replies)
+        return Prediction(answers=[answer for reply in replies for answer in reply.answers])
+
+    @api.get("/v1/tasks", responses=_failures(503))
+    async def tasks() -> TaskList:
+        """The tasks that are being served, by name."""
+        return await engines.tasks()
+
+    @api.get("/healthz", responses={503: {"model": Health, "description": "No replica answers."}})
+    async def health(request: Request, response: Response) -> Health:
+        """Asks every replica. Needs no token, but lists the problems only to a caller who shows it."""
+        reports = await engines.reports()
+        problems = sorted({problem for report in reports for problem in report.problems})
+        trusted = not token or "authorization" in request.headers
+        if not reports:
+            response.status_code = 503
+            return Health(status="down", replicas=0, problems=["No replica answers"])
+        status = "degraded" if problems else "ok"
+        return Health(status=status, replicas=len(reports), problems=problems if trusted else None)
+
+    @api.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+    async def prometheus() -> Response:
+        """Requests, latency, batch sizes, and each task's answers by status, for Prometheus."""
+        return Response(metrics.render(await engines.reports()), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    add_pages(api)
+    return metrics.around(_guarded(api, token), api.openapi()["paths"])
+
+
+def _empty_api(limits: Limits) -> FastAPI:
+    api = FastAPI(
+        title="pathcamp",
+        summary="Questions about pathology tiles. Research software, not a medical device.",
+        version=version("pathcamp"),
+        # FastAPI's own pages load their scripts from the internet, and its telemetry would record clients' text.
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        responses=_failures(401, 403),
+        form_limits={
+            "max_files": limits.max_files,
+            "max_fields": limits.max_questions,
+            "max_part_size": MAX_QUESTION_BYTES,
+        },
+    )
+    api.add_middleware(ByteLimit, limits)
+
+    @api.exception_handler(HTTPException)
+    async def refused(_: Request, error: HTTPException) -> Response:
+        error = as_limit(error, limits)
+        return JSONResponse({"detail": error.detail}, error.status_code, error.headers)
+
+    @api.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> Response:
+        wrong = "file" if "file" in error.errors()[0]["loc"] else "question"
+        advice = {
+            "file": "Send one or more images as multipart/form-data, each as a file in a field named file.",
+            "question": "Send each prompt and task as text, not as a file.",
+        }
+        return JSONResponse({"detail": advice[wrong]}, 422)
+
+    @api.exception_handler(Unavailable)
+    async def unavailable(_: Request, error: Unavailable) -> Response:
+        return JSONResponse({"detail": str(error)}, 503, {"retry-after": "1"})
+
+    return api
+
+
+def _failures(*codes: int) -> dict[int | str, dict[str, Any]]:
+    return {code: {"model": Failure, "description": _FAILURES[code]} for code in codes}
+
+
+def _guarded(api: ASGIApp, token: SecretStr | None) -> ASGIApp:
+    """Credentials that are shown are always checked, so behind this, their presence means that they are right."""
+    strict, lenient = Guard(api, token), Guard(api, token, open_paths=["/healthz"])
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        anonymous = scope["type"] == "http" and "authorization" not in Headers(scope=scope)
+        await (lenient if anonymous else strict)(scope, receive, send)
+
+    return guarded

@@ -1,0 +1,106 @@
+"""Running the endpoint for the length of a block, on a private Ray or on `RAY_ADDRESS`."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pathcamp.errors import InputError, PathcampError
+from pathcamp_jobs.cluster import is_private, ray_cluster
+from pathcamp_registry import Registry
+from pathcamp_serve.answer_log import AnswerLog
+from pathcamp_serve.guard import check_host
+from pathcamp_serve.settings import Configuration, Scaling
+
+NAME = "pathcamp"
+# Nothing of ours blocks an event loop, so Serve's extra threads would only add hand-overs to each request.
+_ONE_LOOP = {"RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0", "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0"}
+
+
+@contextmanager
+def endpoint(host: str = "127.0.0.1", port: int = 8000) -> Iterator[str]:
+    """Gives the URL once it answers. Port 0 picks a free one. Requests in flight at the end are finished."""
+    configuration = Configuration.from_env()
+    check_host(host, configuration.settings.token)
+    with Registry(configuration.settings) as registry:
+        registry.snapshot()
+    if is_private():
+        port = _free(host, port)
+        if configuration.auditing.answer_log:
+            AnswerLog(configuration.auditing.answer_log)
+        os.environ.update(_ONE_LOOP | dict(os.environ))
+    elif not port:
+        raise InputError("--port 0 cannot pick a port on a cluster (RAY_ADDRESS); name one")
+    with ray_cluster(), _serving(host, port), _deployed(configuration):
+        yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _free(host: str, port: int) -> int:
+    """Serve would share a port that another Serve has, and each would get some of the requests."""
+    try:
+        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            return int(probe.getsockname()[1])
+    except OSError as error:
+        raise PathcampError(f"Cannot listen on {host}, port {port}: {error.strerror}. Try another --port.") from None
+
+
+@contextmanager
+def _serving(host: str, port: int) -> Iterator[None]:
+    """A cluster's own Serve is used and left running."""
+    from ray import serve
+    from ray.serve.context import _get_global_client
+
+    from pathcamp_serve.application import LOGGING
+
+    if theirs := _get_global_client(raise_if_no_controller_running=False):
+        http = theirs.http_config
+        if (http.host, http.port) != (host, port):
+            raise PathcampError(f"Serve already runs on this cluster. Give its --host {http.host} --port {http.port}.")
+        for name, running in serve.status().applications.items():
+            if name == NAME:
+                raise PathcampError(
+                    f"This cluster already has the Serve application {NAME} ({running.status.value}). "
+                    f"To replace it, first run `ray.serve.delete({NAME!r})`."
+                )
+        yield
+        return
+    try:
+        serve.start(http_options={"host": host, "port": port}, logging_config=LOGGING | {"log_level": "WARNING"})
+        yield
+    finally:
+        if not (is_private() or serve.status().applications):
+            serve.shutdown()
+
+
+@contextmanager
+def _deployed(configuration: Configuration) -> Iterator[None]:
+    import ray
+    from ray import serve
+
+    from pathcamp_serve.application import bind
+
+    if is_private():
+        _check_room(configuration.scaling, ray.cluster_resources())
+    logging.getLogger("ray.serve").setLevel(logging.ERROR)
+    # Ray shows a runtime environment in its logs and dashboard, and stores a deployment's arguments. A reference
+    # keeps the token and the database's password in this process until a replica asks.
+    lent = [ray.put(configuration)]
+    try:
+        try:
+            serve.run(bind(configuration, lent), name=NAME)
+        except RuntimeError as error:
+            raise PathcampError(f"The endpoint did not start: {str(error).strip().splitlines()[-1]}") from None
+        yield
+    finally:
+        serve.delete(NAME)
+
+
+def _check_room(scaling: Scaling, resources: dict[str, float]) -> None:
+    """A private Ray cannot grow, so replicas that do not fit would be waited for without end."""
+    for kind, each in (("CPU", scaling.replica_cpus), ("GPU", scaling.replica_gpus)):
+        if each and each * scaling.max_replicas > resources.get(kind, 0):
+            raise InputError(
+                f"PATHCAMP_REPLICA_{kind}S: {scaling.max_replicas} replicas (PATHCAMP_MAX_REPLICAS) of {each:g} each "
+                f"need more than this machine's {resources.get(kind, 0):g}"
+            )

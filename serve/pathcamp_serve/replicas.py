@@ -1,0 +1,113 @@
+"""The classes that Ray Serve runs: one ingress, and the engine's replicas behind it."""
+
+import asyncio
+import os
+from typing import TYPE_CHECKING, Any
+
+import ray
+from ray import serve
+from ray.exceptions import RayActorError
+from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
+from ray.serve.handle import DeploymentHandle
+from starlette.types import ASGIApp
+
+from pathcamp_serve.messages import Query, Reply, Report, TaskList, Unavailable
+from pathcamp_serve.settings import Configuration, Limits
+
+if TYPE_CHECKING:
+    from pathcamp.batch import Case
+
+_REPORT_SECONDS = 3
+_MOST_THREADS = 16
+
+Lent = list["ray.ObjectRef[Configuration]"]
+"""A reference to the command's `Configuration`, or empty where each replica reads its own environment."""
+
+
+def _configuration(lent: Lent) -> Configuration:
+    return ray.get(lent[0]) if lent else Configuration.from_env()
+
+
+class EngineReplica:
+    def __init__(self, lent: Lent) -> None:
+        configuration = _configuration(lent)
+        # Read as torch loads. Threads that spin while they wait take the cores from the proxy and the ingress.
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+        import torch
+
+        from pathcamp_registry import Registry
+        from pathcamp_serve.answerer import Answerer
+
+        torch.set_num_threads(configuration.scaling.replica_cpus or min(_node_cpus(), _MOST_THREADS))
+        self._answerer = Answerer(Registry(configuration.settings), configuration.compute)
+        self._answer.set_max_batch_size(self._answerer.engine.batch_size)  # type: ignore[attr-defined]
+        self._answerer.live.start()
+
+    async def predict(self, query: Query) -> list[Reply]:
+        return await asyncio.gather(*map(self._answer, await self._answerer.cases(query)))
+
+    # A lone tile waits for nothing. Those that arrive while a batch runs make up the next.
+    @serve.batch(batch_wait_timeout_s=0)
+    async def _answer(self, cases: "list[Case]") -> list[Reply]:
+        return await self._answerer.answer(cases)
+
+    async def tasks(self) -> TaskList:
+        return self._answerer.tasks()
+
+    async def report(self) -> Report:
+        return self._answerer.report()
+
+
+def _node_cpus() -> int:
+    """Ray's count, which heeds a container's limit."""
+    here = ray.get_runtime_context().get_node_id()
+    return max(1, int(next(node for node in ray.nodes() if node["NodeID"] == here)["Resources"].get("CPU", 1)))
+
+
+class RemoteEngines:
+    """`Engines` through a Serve handle."""
+
+    def __init__(self, handle: DeploymentHandle[Any], limits: Limits) -> None:
+        self._handle, self._limits = handle, limits
+
+    async def predict(self, query: Query) -> list[Reply]:
+        replies: list[Reply] = await self._call("predict", query)
+        return replies
+
+    async def tasks(self) -> TaskList:
+        tasks: TaskList = await self._call("tasks")
+        return tasks
+
+    async def reports(self) -> list[Report]:
+        try:
+            everyone = self._handle.broadcast("report")
+            results = await everyone.results_async(timeout_s=_REPORT_SECONDS, return_exceptions=True)
+        except (DeploymentUnavailableError, TimeoutError):
+            return []
+        return [result for result in results if isinstance(result, Report)]
+
+    async def _call(self, method: str, *arguments: object) -> Any:
+        limits = self._limits
+        try:
+            async with asyncio.timeout(limits.max_wait_seconds):
+                return await getattr(self._handle, method).remote(*arguments)
+        except BackPressureError:
+            cause = f"The queue is full, at {limits.max_queue} requests (PATHCAMP_MAX_QUEUE)"
+        except RayActorError:
+            cause = "The replica that had this request stopped"
+        except DeploymentUnavailableError:
+            cause = "No replica could start; `serve status` says why"
+        except TimeoutError:
+            cause = f"No answer came within {limits.max_wait_seconds:g} seconds (PATHCAMP_MAX_WAIT_SECONDS)"
+        raise Unavailable(f"{cause}. Send the request again.")
+
+
+@serve.ingress()
+class Ingress:
+    def __init__(self, engine: DeploymentHandle[Any], lent: Lent) -> None:
+        self._engine, self._configuration = engine, _configuration(lent)
+
+    def __serve_build_asgi_app__(self) -> ASGIApp:
+        from pathcamp_serve.api import build_api
+
+        return build_api(RemoteEngines(self._engine, self._configuration.limits), self._configuration)
