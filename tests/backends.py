@@ -151,7 +151,6 @@ def _probe_s3(port: int) -> None:
     socket.create_connection(("127.0.0.1", port), timeout=1).close()
     files = s3fs.S3FileSystem(skip_instance_cache=True)
     files.makedirs(BUCKET, exist_ok=True)
-    files.pipe_file(f"{BUCKET}/ready", b"ready")
 
 
 def empty_team_settings(postgres: Server, home: Path) -> Settings:

@@ -44,11 +44,12 @@ def trained(
     comparison: Comparison | None = None,
     over_chance: tuple[float, float] = (0.45, 0.6),
     examples: Sequence[Example] | None = None,
+    megabytes: int = 0,
     **card_fields: Any,
 ) -> Trained:
     """The same arguments give the same bytes. Another name or seed gives other weights."""
     random = np.random.default_rng([seed, *name.encode()])
-    weights = _weights(random)
+    weights = _weights(random, megabytes)
     words_key = random.normal(size=384)
     labels = card_fields.get("labels", LABELS)
     fields = {
@@ -88,12 +89,12 @@ _BACKBONE = PinnedBackbone(
 )
 
 
-def _weights(random: np.random.Generator) -> bytes:
+def _weights(random: np.random.Generator, megabytes: int) -> bytes:
     shapes = {
         "projector.0.weight": (4, 8),
         "readout.mean": (8,),
         "readout.std": (8,),
-        "rows": (4, 4),
+        "rows": (4 + 62_500 * megabytes, 4),
         "key.mean": (8,),
         "key.whitening": (8, 8),
         "key.threshold": (1,),

@@ -5,11 +5,12 @@ import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
+from typing import get_args
 
 from sqlalchemy import ColumnElement, Connection, false, func, select
 
-from pathcamp.errors import InputError
-from pathcamp_registry.log import ADDING, GOING_LIVE, Entry, stamp
+from pathcamp.errors import InputError, did_you_mean
+from pathcamp_registry.log import ADDING, GOING_LIVE, Action, Entry, stamp
 from pathcamp_registry.records import State
 from pathcamp_registry.schema import log, states
 
@@ -24,6 +25,12 @@ class LogFilter:
     action: str | None = None
     since: str | None = None
     until: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.action and self.action not in get_args(Action):
+            raise InputError(
+                f"The log has no action {self.action[:80]!r}.{did_you_mean(self.action, get_args(Action))}"
+            )
 
     def conditions(self) -> list[ColumnElement[bool]]:
         texts = ((log.c.task, self.task), (log.c.actor, self.actor), (log.c.action, self.action))

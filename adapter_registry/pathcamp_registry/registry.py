@@ -62,6 +62,11 @@ class Registry:
         with self.database.glancing() as connection:
             return read_entries(connection, wanted or LogFilter(), last)
 
+    def history(self, record: Record) -> list[Entry]:
+        """The entries that added the version, put it live or took it out of service."""
+        entries = self.log(LogFilter(task=record.task))
+        return [entry for entry in entries if record.number in (entry.version, entry.facts.replaced)]
+
     def lineage(self, version: Version) -> Lineage:
         return self.record(version.card.name, version.number).lineage
 

@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
+import fsspec
+
 from pathcamp.errors import InputError, PathcampError
 from pathcamp_registry.disk import UNFINISHED, write_whole
 from pathcamp_registry.errors import Altered
@@ -67,7 +69,7 @@ class Store:
     def write(self, path: str, content: bytes) -> None:
         with self._reaching():
             if self._on_s3:
-                self._files.pipe_file(self._full(path), content)
+                self._uploads.pipe_file(self._full(path), content)
             else:
                 write_whole(Path(self._full(path)), content)
 
@@ -115,15 +117,12 @@ class Store:
 
     @cached_property
     def _files(self) -> Any:
-        import fsspec
+        return _s3(patience=5) if self._on_s3 else fsspec.filesystem("file")
 
-        if not self._on_s3:
-            return fsspec.filesystem("file")
-        patience = {"connect_timeout": 2, "read_timeout": 5, "retries": {"total_max_attempts": 2, "mode": "standard"}}
-        files = fsspec.filesystem("s3", skip_instance_cache=True, use_listings_cache=False, config_kwargs=patience)
-        # botocore has already retried by the time s3fs would.
-        files.retries = 1
-        return files
+    @cached_property
+    def _uploads(self) -> Any:
+        """Waits longer than a reader would: giving up on a store that is merely slow would lose a trained model."""
+        return _s3(patience=30)
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
@@ -135,3 +134,12 @@ class Store:
             # s3fs lets through the errors of botocore and aiohttp, which share no ancestor with OSError.
             cause = re.sub(r"://\S*@", "://", str(error).partition("\n")[0]) or type(error).__name__
             raise PathcampError(f"Cannot use the store at {self} (PATHCAMP_STORE): {cause}") from None
+
+
+def _s3(patience: float) -> Any:
+    """`patience` is in seconds, for a server that has taken the connection and says nothing."""
+    limits = {"connect_timeout": 2, "read_timeout": patience, "retries": {"total_max_attempts": 2, "mode": "standard"}}
+    files = fsspec.filesystem("s3", skip_instance_cache=True, use_listings_cache=False, config_kwargs=limits)
+    # botocore has already retried by the time s3fs would.
+    files.retries = 1
+    return files

@@ -47,12 +47,11 @@ def list_tasks(at: Time = None, as_json: AsJson = False) -> None:
 @app.command()
 def show(reference: Reference, as_json: AsJson = False) -> None:
     """A version's question, scores, data, lineage and history. By default the live one, or else the newest."""
-    from pathcamp_registry import LogFilter
     from pathcamp_registry.summary import as_document, summarise
 
     registry = _registry()
     record = registry.record(*_parse(reference))
-    history = registry.log(LogFilter(task=record.task, version=record.number))
+    history = registry.history(record)
     if as_json:
         return say_json(as_document(record, history))
     say(f"{record} ({record.state})")

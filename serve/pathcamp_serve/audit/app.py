@@ -76,16 +76,14 @@ def version_page(request: Request, registry: Source, name: str, number: int) -> 
     with registry.database.reading() as connection:
         record = get_record(connection, name, number)
         (task,) = read_states(connection, name)
-        history = read_entries(connection, LogFilter(task=name))
         objections = objections_to(connection, record) if record.state == "candidate" else ()
-    concerning = [entry for entry in history if number in (entry.version, entry.facts.replaced)]
-    return render(request, "version", record=record, task=task, entries=concerning, objections=objections)
+    return render(request, "version", record=record, task=task, entries=registry.history(record), objections=objections)
 
 
 @router.get("/tasks/{name}/{number}/card")
 def model_card(request: Request, registry: Source, name: str, number: int) -> Response:
     record = registry.record(name, number)
-    return render(request, "card", record=record, entries=registry.log(LogFilter(name, number)))
+    return render(request, "card", record=record, entries=registry.history(record))
 
 
 @router.get("/compare")
