@@ -123,7 +123,7 @@ class Train(AdapterShape):
     batch_size: int = Field(default=32, ge=1, le=4096)
     weight_decay: float = Field(default=0.01, ge=0)
     dropout: float = Field(default=0.1, ge=0, lt=1)
-    views: int = Field(default=4, ge=1, le=64)
+    views: int = Field(default=8, ge=1, le=64)
     balance: bool = True
     patience: int = Field(default=5, ge=1)
     seed: Seed = 0

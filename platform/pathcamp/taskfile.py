@@ -20,6 +20,9 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "train": Train,
     "scale": Scale,
 }
+_NOT_BUILT = {"descriptions", "from", "folds", "positive", "sensitivity", "train.aggregator", "train.shots"} | {
+    f"data.{key}" for key in ("splits", "patients", "slides", "features", "extractor", "annotations", "unit")
+}
 
 
 def load_task(path: str | Path, overrides: Sequence[str] = ()) -> Task:
@@ -45,11 +48,13 @@ def _override(given: dict[str, Parsed], override: str) -> None:
         raise InputError(f"--set {override}: write KEY=VALUE, as in train.epochs=2")
     *parents, last = key.strip().split(".")
     for parent in parents:
-        section = given.setdefault(parent, {})
+        section = given[parent] = given.get(parent) or {}
         if not isinstance(section, dict):
             raise InputError(f"--set {override}: {parent} has no settings inside it here")
         given = section
-    given[last] = parse_yaml(value, f"--set {key}")
+    # Only brackets and quotes are YAML, so that a prompt may hold a colon or a hash.
+    value = value.strip()
+    given[last] = parse_yaml(value, f"--set {key}") if value[:1] in "[{'\"" or value == "null" else value
 
 
 def _explain(fault: ErrorDetails) -> str:
@@ -58,6 +63,8 @@ def _explain(fault: ErrorDetails) -> str:
     section = ".".join(parents)
     key = f"{section}.{last}" if section else last
     match fault["type"]:
+        case "extra_forbidden" if key in _NOT_BUILT:
+            return f"{key}: not in this release"
         case "extra_forbidden":
             known = _SECTIONS[section].model_fields
             return f"unknown key {key!r}.{did_you_mean(last, known) or ' Known here: ' + ', '.join(known)}"

@@ -51,7 +51,7 @@ class AdapterShape(Value):
     alpha: float = Field(default=12, gt=0)
     adapt_blocks: NonNegativeInt | Literal["all"] = 2
     readouts: bool = True
-    projector: tuple[Annotated[int, Field(ge=1, le=8192)], ...] = Field(default=(256,), max_length=4)
+    projector: tuple[Annotated[int, Field(ge=1, le=8192)], ...] = Field(default=(128,), max_length=4)
 
 
 class Card(Value):

@@ -32,9 +32,9 @@ def stock_probabilities(card, weights, files, folder):
     pixels, blocks = preprocess(files, card.backbone), encoder.config.num_hidden_layers
     states = encoder(pixels, output_hidden_states=True).hidden_states
     depths = [max(1, blocks * step // 6) for step in (1, 2, 3, 4)] if card.shape.readouts else []
-    readouts = [
-        (states[d][:, 1:].mean(1) - head["readout.mean"][i]) / head["readout.std"][i] for i, d in enumerate(depths)
-    ]
+    patches = [states[depth][:, 1:] for depth in depths]
+    pooled = [each for p in patches for each in ((p.var(1, correction=0) + 1e-6).sqrt().log(), p.mean(1))]
+    readouts = [(each - head["readout.mean"][at]) / head["readout.std"][at] for at, each in enumerate(pooled)]
     if card.shape.adapt_blocks:
         encoder = PeftModel.from_pretrained(encoder, folder / "encoder").eval()
     image = torch.cat([encoder(pixel_values=pixels).last_hidden_state[:, 0], *readouts], dim=1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from pathcamp.values import Value
 
@@ -12,6 +12,14 @@ class BackboneChoice(Value):
     """A hub id or a folder."""
     decoder: str
     image_size: int = Field(default=224, ge=16, le=1024)
+    fast: bool = False
+
+    @field_validator("fast")
+    @classmethod
+    def _exact_only(cls, fast: bool) -> bool:
+        if fast:
+            raise ValueError("not in this release")
+        return fast
 
 
 PRESETS = {

@@ -13,7 +13,9 @@ from pathcamp.backbones.frozen import FrozenLinear, freeze_linears
 from pathcamp.errors import InputError
 from pathcamp.versions import AdapterShape, PinnedBackbone
 
-READOUTS = 4
+DEPTHS = 4
+READOUTS = 2 * DEPTHS
+_LEAST_VARIANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -21,13 +23,14 @@ class TrunkOutput:
     tokens: Tensor
     """(tiles, tokens, width): the input of a task's first adapted block."""
     readouts: Tensor
-    """(tiles, READOUTS, width): the mean patch token at rising depths of the frozen encoder."""
+    """(tiles, READOUTS, width): at rising depths of the frozen encoder, the patch tokens' log spread and mean."""
 
     def __getitem__(self, tiles: list[int]) -> "TrunkOutput":
         return TrunkOutput(self.tokens[tiles], self.readouts[tiles])
 
     @property
     def key_features(self) -> Tensor:
+        """The deepest mean."""
         return self.readouts[:, -1]
 
 
@@ -44,7 +47,7 @@ class Encoder(nn.Module):
         freeze_linears(self.blocks, dtype)
         self.width: int = model.config.hidden_size
         # Evenly spaced over the lower two thirds: after blocks 2, 4, 6 and 8 of 12.
-        self.readout_depths = [max(1, len(self.blocks) * step // 6) for step in range(1, READOUTS + 1)]
+        self.readout_depths = [max(1, len(self.blocks) * step // 6) for step in range(1, DEPTHS + 1)]
 
         embeddings, size = model.embeddings, pinned.image_size
         projection = embeddings.patch_embeddings.projection
@@ -71,16 +74,24 @@ class Encoder(nn.Module):
         patches = colours.unfold(1, self.patch, self.patch).unfold(2, self.patch, self.patch)
         tokens = self.embed_patches(patches.flatten(3).flatten(1, 2))
         tokens = torch.cat([self.class_token.expand(len(tokens), -1, -1), tokens], dim=1) + self.positions
-        kept, means = {}, {}
+        kept, pooled = {}, {}
         for depth in range(max(*depths, *self.readout_depths) + 1):
             if depth:
                 tokens = self.blocks[depth - 1](tokens)
             if depth in depths:
                 kept[depth] = tokens
             if depth in self.readout_depths:
-                means[depth] = tokens[:, 1:].mean(dim=1)
-        readouts = torch.stack([means[depth] for depth in self.readout_depths], dim=1)
+                mean = tokens[:, 1:].mean(dim=1, keepdim=True)
+                variance = (tokens[:, 1:] - mean).square_().mean(dim=1, keepdim=True)
+                pooled[depth] = torch.cat([(variance + _LEAST_VARIANCE).log() / 2, mean], dim=1)
+        readouts = torch.cat([pooled[depth] for depth in self.readout_depths], dim=1)
         return {depth: TrunkOutput(tokens, readouts) for depth, tokens in kept.items()}
+
+    @torch.no_grad()
+    def embed(self, pixels: Tensor) -> Tensor:
+        """The publisher's embedding, (tiles, width): the class token of the whole frozen encoder."""
+        depth = len(self.blocks) - 1
+        return self.top([self.blocks[depth]], self.trunk(pixels, [depth])[depth].tokens)
 
     def top(self, blocks: Iterable[nn.Module], tokens: Tensor) -> Tensor:
         """The class token, (tiles, width), after a task's own top blocks."""

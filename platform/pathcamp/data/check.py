@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from pathcamp.data.images import MIN_SIDE, TooSmall, open_image, read_file
-from pathcamp.data.listing import Entry, Listing, list_data
+from pathcamp.data.listing import Entry, Listing, list_data, refuse_case_twins
 from pathcamp.data.splits import SHARES, split_units, units_of
 from pathcamp.data.tileset import Tile, TileSet
 from pathcamp.errors import InputError, some_of
@@ -64,11 +64,8 @@ def _labels(task: Task, listing: Listing) -> dict[str, str]:
         raise InputError(f"{source}: a task needs 2 to {MAX_LABELS} classes, and this has {len(labels)}")
     if unknown := sorted(set(task.benign) - labels.keys()):
         raise InputError(f"benign: {some_of(map(repr, unknown))} is not among the labels {some_of(labels)}")
-    for spellings in _collect((label.casefold(), label) for label in labels).values():
-        if len(spellings) > 1 and not task.labels:
-            raise InputError(
-                f"{source}: the classes {some_of(sorted(spellings))} differ only in case; spell them alike"
-            )
+    if not task.labels:
+        refuse_case_twins(listing.classes, f"{source}: the classes")
     return labels
 
 

@@ -103,6 +103,8 @@ def _from_table(path: Path, root: Path, columns: Columns) -> Listing:
             if row.get(role) == "":
                 way_out = "" if role == "path" else f", or set data.columns.{role} to null"
                 raise InputError(f"{path}, row {number}: {table.header[found[role]]!r} is empty. Fill it in{way_out}.")
+        if any("\n" in cell for cell in row.values()):
+            raise InputError(f"{path}, row {number}: a cell runs over several lines. Is a quotation mark left open?")
         split = SPLIT_NAMES.get(row.get("split", "").lower())
         if "split" in row and split is None:
             raise InputError(f"{path}, row {number}: the split {row['split']!r} is not train, val or test")
@@ -111,6 +113,7 @@ def _from_table(path: Path, root: Path, columns: Columns) -> Listing:
     listing.classes = {entry.label for entry in listing.entries}
     listing.leave_out("no label", unlabelled)
     _refuse_measurements(listing, path)
+    refuse_case_twins({entry.group for entry in listing.entries if entry.group}, f"{path}: the patients")
     return listing
 
 
@@ -128,6 +131,14 @@ def _column(table: Table, role: str, columns: Columns) -> int | None:
     if named:
         raise InputError(f"{table.path}: no column {named!r} (data.columns.{role}) among {some_of(table.header, 12)}")
     return None
+
+
+def refuse_case_twins(names: set[str], what: str) -> None:
+    """`P1` and `p1` are most likely one, and taking them for two would split a patient or a class."""
+    spellings: dict[str, str] = {}
+    for name in sorted(names):
+        if (twin := spellings.setdefault(name.casefold(), name)) != name:
+            raise InputError(f"{what} {twin!r} and {name!r} differ only in case. Spell them alike, or rename one.")
 
 
 def _refuse_measurements(listing: Listing, path: Path) -> None:

@@ -40,6 +40,7 @@ class Generative(nn.Module):
         readouts = READOUTS if shape.readouts else 0
         widths = [encoder.width * (1 + readouts), *shape.projector, decoder.width]
         layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.GELU())]
+        self.dropout = nn.Dropout(dropout)
         self.projector = nn.Sequential(*layers[:-1])
         self.register_buffer("prompt", torch.tensor(prompt))
         self.register_buffer("readout_mean", torch.zeros(readouts, encoder.width))
@@ -50,7 +51,8 @@ class Generative(nn.Module):
     def forward(self, trunk: TrunkOutput) -> Tensor:
         """Log-probabilities, (tiles, labels)."""
         readouts = (trunk.readouts[:, : len(self.readout_mean)] - self.readout_mean) / self.readout_std
-        images = self.projector(torch.cat([self._encode(self.top_blocks, trunk.tokens), readouts.flatten(1)], dim=1))
+        features = torch.cat([self._encode(self.top_blocks, trunk.tokens), readouts.flatten(1)], dim=1)
+        images = self.projector(self.dropout(features))
         return torch.cat([self._score(part) for part in images.split(max(1, _MOST_TOKENS // len(self.tree)))])
 
     def _score(self, images: Tensor) -> Tensor:

@@ -38,7 +38,8 @@ class Scope:
         if not (asked.organs or asked.topics) or not all(_lies_in(organ, organs) for organ in asked.organs):
             return Fit.NONE
         if not asked.topics:
-            return Fit.PARTLY
+            # "Is this tongue or cheek?" asks for the organ.
+            return Fit.NONE if len(asked.organs - organs) > 1 else Fit.PARTLY
         if not any(self._answers(asked, wording.topics) for wording in self.wordings):
             return Fit.NONE
         return Fit.FULLY if asked.organs or not organs else Fit.PARTLY
@@ -60,6 +61,8 @@ class Scope:
             covered |= {"cancer"}
         if own & {"status", "type"} and not specific:
             covered |= {"diagnosis"}
+        if topics & in_labels:
+            covered |= {"involvement"}
         named = topics - covered
         if not named <= in_labels:
             return False
@@ -68,9 +71,8 @@ class Scope:
         # Labels may be offered as options, or asked for alone. Beside a topic, a single label is taken for granted and
         # the question is a finer one: "the sub-type of this lung adenocarcinoma".
         options = {label & named for label in self.labels} - {frozenset()}
-        if topics == _PRESENCE | {"status"}:
-            return True
-        return not named or len(options) > 1 or not topics - named - {"cancer", "diagnosis"}
+        offered = len(options) > 1 or (asked.offers_options and "benign" in named)
+        return not named or offered or topics - named <= {"cancer", "diagnosis", "involvement"}
 
 
 def _lies_in(asked: str, organs: set[str]) -> bool:

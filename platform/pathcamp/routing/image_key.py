@@ -50,7 +50,10 @@ class ImageKey:
         factor = torch.linalg.cholesky(shrink(train.covariance, train.count))
         whitening = torch.linalg.solve_triangular(factor, torch.eye(len(factor), dtype=factor.dtype), upper=False)
         key = ImageKey(train.mean.float(), whitening.float(), 0)
-        return replace(key, threshold=float(key.distances(val).quantile(FAMILIAR_SHARE, interpolation="higher")))
+        distances = key.distances(val)
+        # A few dozen tiles have no 99th percentile to speak of, and their spread says more than their largest.
+        bounds = distances.quantile(FAMILIAR_SHARE, interpolation="higher"), distances.mean() + 3 * distances.std()
+        return replace(key, threshold=float(max(bounds)))
 
     def distances(self, features: Tensor) -> Tensor:
         """Mahalanobis distances of (tiles, width) features."""

@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pathcamp.routing.vocabulary import FILLER, MEANINGS, NEGATION, ORGANS, PARTS
+from pathcamp.routing.vocabulary import CIRCUMSTANCES, FILLER, MEANINGS, NEGATION, ORGANS, OTHER_TOPICS, PARTS
 
 NOT = "not"
 _LONGEST_PHRASE = 4
@@ -28,10 +28,12 @@ _SPELLINGS = [
 class Meaning:
     organs: frozenset[str]
     topics: frozenset[str]
+    offers_options: bool
 
 
 def words_of(wording: str) -> list[str]:
-    text = re.sub(r"n['\u2019]t\b", " not", unicodedata.normalize("NFKC", wording).casefold())
+    text = unicodedata.normalize("NFKC", wording).casefold().replace("\u2019", "'")
+    text = re.sub(r"n't\b", " not", text.replace("can't", "cannot"))
     return re.findall(r"\d+\.\d+|[^\W_]+|[+<>≤≥]", text)
 
 
@@ -44,7 +46,8 @@ def stem(word: str) -> str:
 
 def _entries() -> Iterator[tuple[str, tuple[str, ...]]]:
     parts = {part: phrases for organ in PARTS.values() for part, phrases in organ.items()}
-    for meanings, phrases in {"": FILLER, NOT: NEGATION, **MEANINGS, **ORGANS, **parts}.items():
+    others = {stem(word): word for word in words_of(CIRCUMSTANCES + OTHER_TOPICS)}
+    for meanings, phrases in {**others, "": FILLER, NOT: NEGATION, **MEANINGS, **ORGANS, **parts}.items():
         for phrase in phrases.split(","):
             yield " ".join(phrase.split()), tuple(filter(None, meanings.split("+")))
 
@@ -54,17 +57,19 @@ ORGAN_OF = {organ: organ for organ in ORGANS} | {part: organ for organ, parts in
 BY_STEMS = {tuple(map(stem, phrase.split())): meanings for phrase, meanings in KNOWN.items()}
 
 
-def meaning_of(wording: str, respell: Callable[[str], str] = str) -> Meaning:
-    """`respell` may put another word in the place of one that is not in the vocabulary."""
-    words = words_of(wording)
-    stems = tuple(map(stem, words))
-    found: set[str] = set()
-    at = 0
+def phrases_of(words: Sequence[str]) -> Iterator[tuple[int, tuple[str, ...] | None]]:
+    """Where each longest phrase starts, and its meanings; none for a word that is not in the vocabulary."""
+    stems, at = tuple(map(stem, words)), 0
     while at < len(words):
         lengths = range(min(_LONGEST_PHRASE, len(words) - at), 0, -1)
-        length = next((n for n in lengths if stems[at : at + n] in BY_STEMS), 0)
-        phrase = stems[at : at + length] or (stem(respell(words[at])),)
-        # The exact word first: "infiltrated" and "infiltrating" share a stem.
-        found.update(KNOWN.get(" ".join(words[at : at + length]), BY_STEMS.get(phrase, phrase)))
-        at += length or 1
-    return Meaning(frozenset(found & ORGAN_OF.keys()), frozenset(found - ORGAN_OF.keys()))
+        length = next((n for n in lengths if stems[at : at + n] in BY_STEMS), 1)
+        # The exact words first: "stain" and "stained" share a stem.
+        yield at, KNOWN.get(" ".join(words[at : at + length]), BY_STEMS.get(stems[at : at + length]))
+        at += length
+
+
+def meaning_of(wording: str) -> Meaning:
+    words = words_of(wording)
+    found = {m for at, meanings in phrases_of(words) for m in ((stem(words[at]),) if meanings is None else meanings)}
+    organs = frozenset(found & ORGAN_OF.keys())
+    return Meaning(organs, frozenset(found - organs), offers_options=not {"or", "vs", "versus"}.isdisjoint(words))

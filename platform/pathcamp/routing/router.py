@@ -9,8 +9,7 @@ from torch import Tensor
 from pathcamp.answers import Match, Status
 from pathcamp.errors import some_of
 from pathcamp.routing.coverage import Fit, Scope
-from pathcamp.routing.meaning import meaning_of
-from pathcamp.routing.respelling import Respeller
+from pathcamp.routing.guessing import Guesser
 from pathcamp.routing.sentences import embed
 from pathcamp.routing.wordings import MAX_PROMPT_CHARACTERS, normalise
 from pathcamp.versions import Snapshot, Version
@@ -60,7 +59,7 @@ class Router:
         return self._infer(prompt.encode(errors="replace").decode())
 
     def _infer_afresh(self, prompt: str) -> Route | Refusal:
-        asked = meaning_of(prompt, self._respeller)
+        asked = self._guesser.meaning_of(prompt)
         fits = [scope.fit(asked) for scope in self._scopes]
         best = max(fits)
         if best == Fit.NONE:
@@ -77,9 +76,9 @@ class Router:
         return [Scope.of(version.card) for version in self._routable]
 
     @cached_property
-    def _respeller(self) -> Respeller:
+    def _guesser(self) -> Guesser:
         cards = [version.card for version in self._routable]
-        return Respeller(text for card in cards for text in (card.prompt, *card.aliases, *card.labels.values()))
+        return Guesser(text for card in cards for text in (card.prompt, *card.aliases, *card.labels.values()))
 
     @cached_property
     def _words_keys(self) -> Tensor:

@@ -37,5 +37,10 @@ def embed(texts: Sequence[str]) -> Tensor:
     return normalize((model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(dim=1))
 
 
+def is_common(word: str) -> bool:
+    """Whether the encoder has one token for it, as it has for about 20,000 everyday words."""
+    return len(_load()[0].tokenize(word)) == 1
+
+
 def words_key(wordings: Sequence[str]) -> tuple[float, ...]:
     return tuple(round(value, 4) for value in normalize(embed(wordings).mean(dim=0), dim=0).tolist())

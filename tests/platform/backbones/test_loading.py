@@ -1,0 +1,65 @@
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from pathcamp.backbones.backbone import Backbone
+from pathcamp.backbones.catalogue import BackboneChoice
+from pathcamp.backbones.frozen import FrozenLinear
+from pathcamp.backbones.hardware import Hardware
+from pathcamp.backbones.pinning import pin
+from pathcamp.backbones.tokens import tokenise
+from pathcamp.errors import PathcampError
+from pathcamp.settings import Compute
+
+CPU = Hardware.choose(Compute(device="cpu", precision="fp32"))
+
+
+@pytest.fixture
+def copy(tiny_backbone, tmp_path):
+    folders = {role: shutil.copytree(getattr(tiny_backbone, role), tmp_path / role) for role in ("encoder", "decoder")}
+    return BackboneChoice(**{role: str(folder) for role, folder in folders.items()}, image_size=32)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_packed_product_is_torchs(dtype):
+    weight, bias, inputs = (torch.randn(shape).to(dtype) for shape in ((48, 32), 48, (3, 5, 32)))
+    tolerance = {"atol": 0.1, "rtol": 0.02} if dtype == torch.bfloat16 else {}
+    for rows in (inputs, inputs[:, :1], inputs[:, 0]):
+        torch.testing.assert_close(FrozenLinear(weight, bias, dtype)(rows), rows @ weight.T + bias, **tolerance)
+
+
+def test_a_backbone_is_known_by_its_weights_and_refused_once_they_change(tiny_backbone, copy, tmp_path):
+    pinned = pin(copy)
+    assert pinned.fingerprint == pin(tiny_backbone).fingerprint
+    weights = load_file(tmp_path / "encoder/model.safetensors")
+    save_file({name: weight + 1 for name, weight in weights.items()}, tmp_path / "encoder/model.safetensors")
+    with pytest.raises(PathcampError, match="not the weights that the task was trained on"):
+        Backbone(pinned, CPU)
+
+
+def test_a_missing_weight_is_not_invented(copy, tmp_path):
+    weights = load_file(tmp_path / "encoder/model.safetensors")
+    del weights["layernorm.weight"]
+    save_file(weights, tmp_path / "encoder/model.safetensors")
+    with pytest.raises(PathcampError, match=r"lacks weights, such as layernorm\.weight"):
+        Backbone(pin(copy), CPU)
+
+
+def test_a_checkpoint_in_torchs_own_format_loads_the_same(tiny_backbone, copy, tmp_path):
+    torch.save(load_file(tmp_path / "decoder/model.safetensors"), tmp_path / "decoder/pytorch_model.bin")
+    (tmp_path / "decoder/model.safetensors").unlink()
+    assert Backbone(pin(copy), CPU).state_hash() == Backbone(pin(tiny_backbone), CPU).state_hash()
+
+
+def test_a_wrong_part_or_size_is_named(copy, tmp_path):
+    with pytest.raises(PathcampError, match="is a clip model; the encoder must be one of vit, dinov2"):
+        pin(copy.model_copy(update={"encoder": copy.decoder}))
+    with pytest.raises(PathcampError, match="30 is not a multiple of the 8-pixel patches"):
+        Backbone(pin(copy.model_copy(update={"image_size": 30})), CPU)
+    with pytest.raises(PathcampError, match="the same words to the decoder"):
+        tokenise(pin(copy).decoder, "this is", {"a": "Benign", "b": "benign"})
+    (tmp_path / "decoder/tokenizer.json").unlink()
+    with pytest.raises(PathcampError, match=r"has no tokenizer\.json"):
+        tokenise(pin(copy).decoder, "this is", {"a": "benign", "b": "tumor"})

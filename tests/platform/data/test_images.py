@@ -1,0 +1,65 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from pathcamp.data.images import open_image
+from pathcamp.errors import InputError
+
+PINK = (200, 120, 160)
+
+
+def saved(image, format="PNG", **options):
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def plain(mode="RGB", colour=PINK, size=(20, 20)):
+    return Image.new(mode, size, colour)
+
+
+@pytest.mark.parametrize(
+    ("content", "colour"),
+    [
+        (saved(plain()), PINK),
+        (saved(plain(), "TIFF", compression="tiff_lzw"), PINK),
+        (saved(plain().convert("CMYK"), "TIFF"), PINK),
+        (saved(plain().convert("CMYK"), "JPEG", quality=100), PINK),
+        (saved(plain().quantize()), PINK),
+        (saved(plain("L", 90)), (90, 90, 90)),
+        (saved(plain("I;16", 90 * 257)), (90, 90, 90)),
+        (saved(plain("RGBA", (0, 0, 0, 0))), (255, 255, 255)),
+        (saved(plain("LA", (0, 0))), (255, 255, 255)),
+        (saved(plain().quantize(), transparency=0), (255, 255, 255)),
+    ],
+    ids=["png", "tiff", "cmyk", "cmyk jpeg", "palette", "grey", "16 bits", "clear", "clear grey", "clear palette"],
+)
+def test_every_form_gives_its_true_colour(content, colour):
+    np.testing.assert_allclose(open_image(content, "a").getpixel((3, 3)), colour, atol=1)
+
+
+def test_a_photograph_is_turned_upright():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert open_image(saved(plain(size=(40, 20)), "JPEG", exif=exif), "a").size == (20, 40)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "not a PNG"),
+        (saved(plain(), "GIF"), "not a PNG"),
+        (saved(Image.effect_noise((64, 64), 50), "JPEG")[:900], "damaged"),
+        (saved(plain(size=(50, 15))), "too small"),
+        (saved(plain("1", 0, (4097, 16))), "slide"),
+        (saved(plain(), "TIFF", save_all=True, append_images=[plain()]), "several pages"),
+        (saved(plain("F", 0.5), "TIFF"), "32-bit"),
+        (np.zeros((20, 20, 3)), "uint8"),
+    ],
+    ids=range(8),
+)
+def test_what_is_no_tile_is_refused_by_name(content, message):
+    with pytest.raises(InputError, match=f"^a.png: .*{message}"):
+        open_image(content, "a.png")

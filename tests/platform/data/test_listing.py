@@ -1,0 +1,103 @@
+import openpyxl
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from pathcamp.data.listing import list_data
+from pathcamp.errors import InputError
+from pathcamp.task import Data
+
+CLEAN = "path,label,patient\na/1.png,0,007\nb/2.png,None,8\n"
+ROWS = [("a/1.png", "0", "007"), ("b/2.png", "None", "8")]
+
+
+def rows(table, **settings):
+    listing = list_data(Data(table=table, **settings))
+    return [(entry.path.relative_to(table.parent).as_posix(), entry.label, entry.group) for entry in listing.entries]
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(text):
+        (tmp_path / "labels.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / "labels.csv"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Cohort of 2026,,\n\n" + CLEAN + ",,\n\n",
+        'File Name, Label ,Patient ID,\n"a\\1.png", 0.0 ,007,\nb/2.png,"None",8.0\n',
+        CLEAN.replace("b/2", "path,label,patient\nb/2"),
+    ],
+    ids=range(9),
+)
+def test_a_table_reads_the_same_however_it_was_saved(table, text):
+    assert rows(table(text)) == ROWS
+
+
+def test_excel_and_parquet_read_as_csv_does(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes", "none"])
+    sheet = book.create_sheet()
+    for row in [("path", "label", "patient"), ("a/1.png", 0, "007"), ("b/2.png", "None", 8)]:
+        sheet.append(row)
+    book.save(tmp_path / "labels.xlsx")
+    assert rows(tmp_path / "labels.xlsx") == ROWS
+
+    columns = {"path": ["a", "b", "c"], "label": [0.0, 1.0, float("nan")], "patient": [7, 8, 9]}
+    parquet.write_table(pa.table(columns), tmp_path / "labels.parquet")
+    assert rows(tmp_path / "labels.parquet") == [("a", "0", "7"), ("b", "1", "8")]
+
+
+def test_a_row_with_no_label_is_counted(table):
+    assert list_data(Data(table=table(CLEAN + "c.png,,9\n"))).left_out == {"no label": 1}
+
+
+def test_columns_can_be_named_or_ignored(table):
+    path = table("img,dx,patient,split\na.png,x,1,fold3\n")
+    assert rows(path, columns={"path": "img", "label": "dx", "group": None, "split": None}) == [("a.png", "x", None)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a.png,0\nb.png,1\n", "no header row"),
+        ("path,grade\na.png,0\n", "Set data.columns.label"),
+        ("path,label,Label\na.png,0,1\n", "could each be the label column"),
+        (CLEAN + "c.png,grade 1, low,9\n", "row 4: more cells"),
+        (CLEAN + 'c.png,"0,9\nd.png,0,9\n', "row 4"),
+        (CLEAN + "c.png,0,\n", "row 4: 'patient' is empty"),
+        ("path,label,split\na.png,0,fold1\n", "row 2: the split 'fold1'"),
+        ("path,label\n" + "".join(f"{n}.png,0.{n}1\n" for n in range(30)), "continuous"),
+        ("path,label,patient\na.png,0,P1\nb.png,0,p1\n", "differ only in case"),
+        (CLEAN.replace("None", "b\xe9nin").encode("cp1252"), "line 3: not UTF-8"),
+    ],
+    ids=range(10),
+)
+def test_what_is_ambiguous_is_named(table, text, message):
+    with pytest.raises(InputError, match=f"labels.csv.*{message}"):
+        rows(table(text))
+
+
+def test_clutter_is_neither_data_nor_a_class(tmp_path):
+    names = "Train/a/1.PNG Train/a/._1.PNG Train/a/Thumbs.db Train/a/deep/2.tif valid/a/3.jpg valid/a/notes.txt"
+    for name in [*names.split(), "__MACOSX/a/1.png", "Train/.ipynb_checkpoints/1.png", "Train/loose.png"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "Train/a/deep/loop").symlink_to(tmp_path / "Train/a")
+    listing = list_data(Data(folder=tmp_path))
+    assert [(e.path.name, e.split) for e in listing.entries] == [
+        ("1.PNG", "train"),
+        ("2.tif", "train"),
+        ("3.jpg", "val"),
+    ]
+    assert (listing.classes, listing.left_out) == ({"a"}, {"not an image": 1, "in no class folder": 1})

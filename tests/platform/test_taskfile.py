@@ -1,0 +1,88 @@
+import pickle
+
+import pytest
+
+from pathcamp import load_task
+from pathcamp.errors import InputError
+
+LEAST = "name: lung\nprompt: The type of this lung tissue is\ndata: {folder: tiles}\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, *overrides):
+        (tmp_path / "task.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_task(tmp_path / "task.yaml", overrides)
+
+    return load
+
+
+def test_three_keys_are_enough_and_paths_start_at_the_task_file(load, tmp_path):
+    task = load(LEAST)
+    assert (task.backbone, task.data.folder, task.train.rank) == ("phikon-plip", tmp_path / "tiles", 6)
+    assert pickle.loads(pickle.dumps(task)).text == LEAST
+
+
+def test_labels_stay_as_written(load):
+    task = load(LEAST + "labels: {no: a, on: b, 01: c, 1.10: d, null: e, 2.0: yes}\nbenign: no\ntrain: {lr: 1e-4}")
+    assert task.labels == {"no": "a", "on": "b", "01": "c", "1.10": "d", "null": "e", "2": "yes"}
+    assert (task.benign, task.train.lr) == (("no",), 1e-4)
+
+
+def test_a_file_from_windows_reads_the_same(load):
+    assert load(b"\xef\xbb\xbf" + LEAST.replace("\n", "\r\n").encode()).model_dump() == load(LEAST).model_dump()
+
+
+def test_overrides_reach_any_setting(load):
+    task = load(
+        LEAST + "train:\n", "train.epochs=2", "aliases=[a b, c]", "prompt=Lung type: which one?", "scale.gpu=no"
+    )
+    assert (task.train.epochs, task.aliases, task.scale.gpu) == (2, ("a b", "c"), False)
+    assert task.prompt == "Lung type: which one?"
+
+
+def test_the_paper_recipe_is_a_table_that_settings_override(load):
+    train = load(LEAST + "train: {recipe: paper, epochs: 3}").train
+    assert (train.epochs, train.lr, train.batch_size, train.schedule) == (3, 1e-4, 256, "cosine")
+    assert (train.adapt_blocks, train.projector, train.rank, train.alpha) == ("all", (1024, 4096, 2048), 6, 12)
+
+
+def test_a_model_folder_beside_the_task_file_is_not_taken_for_a_hub_id(load, tmp_path):
+    (tmp_path / "models" / "vit").mkdir(parents=True)
+    backbone = load(LEAST + "backbone: {encoder: models/vit, decoder: openai-community/gpt2, fast: false}").backbone
+    assert (backbone.encoder, backbone.decoder) == (str(tmp_path / "models" / "vit"), "openai-community/gpt2")
+
+
+BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(f"{b}: &{b} [{f'*{a},' * 9}]\n" for a, b in zip("abcdefgh", "bcdefghi"))  # noqa: B905
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (LEAST + "promt: x", "unknown key 'promt'. Did you mean 'prompt'"),
+        (LEAST + "train: {epoch: 2}", "unknown key 'train.epoch'. Did you mean 'epochs'"),
+        (LEAST + "backbone: {encoder: a, decoder: b, imagesize: 3}", "'backbone.imagesize'. Did you mean 'image_size'"),
+        (LEAST + "backbone: smal", "Did you mean 'small'"),
+        (LEAST + "train: {epochs: many}", "train.epochs: should be a valid integer"),
+        (LEAST + "train: {lr: nan}", "train.lr"),
+        (LEAST + "train: fast", "train: should be a mapping"),
+        (LEAST + "name: again", "line 4: 'name' is given twice"),
+        (LEAST + "labels: {0: a, 0.0: b}", "one label twice"),
+        (LEAST + "ordinal: true", "grade order"),
+        (LEAST + "folds: 5", "folds: not in this release"),
+        (LEAST + "aliases: ['?!']", "must be words"),
+        (LEAST.replace("lung\n", "../lung\n", 1), "name: use up to 64"),
+        ("name: a\ndata: {folder: x}", "prompt is required"),
+        ("name: a\nprompt: b\ndata: {}", "needs `folder` or `table`"),
+        ("name: [a", "not valid YAML"),
+        ("", "a task file is a mapping"),
+        ("name: \xe9".encode("cp1252"), "line 1: not UTF-8"),
+        ("a: " + "[" * 5000 + "]" * 5000, "levels"),
+        (BOMB, "values"),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_a_fault_is_named_with_its_file(load, text, message):
+    with pytest.raises(InputError) as raised:
+        load(text)
+    assert "task.yaml" in str(raised.value) and message in str(raised.value)

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import torch
+
+from pathcamp.backbones.backbone import Backbone
+from pathcamp.backbones.hardware import Hardware
+from pathcamp.backbones.pinning import pin
+from pathcamp.data.check import check_data
+from pathcamp.errors import InputError
+from pathcamp.settings import Compute, DiskBudget
+from pathcamp.task import Task
+from pathcamp.training.cache import TrunkCache
+from pathcamp.training.views import view_of
+from tests.tiny import tile, write_tiles
+
+VIEW_BYTES = (8 + 17) * 32 * 4
+
+
+@pytest.fixture
+def views(tmp_path):
+    tiles = check_data(Task(name="a", prompt="b", data={"folder": write_tiles(tmp_path / "tiles", each=5)})).tiles
+    return [(tile, view) for tile in tiles for view in range(2)]
+
+
+@pytest.fixture
+def open_cache(tiny_backbone, tmp_path):
+    backbone = Backbone(pin(tiny_backbone), Hardware.choose(Compute(precision="fp32")))
+    return lambda views, room: TrunkCache(backbone, 2, DiskBudget(tmp_path / "cache", room * VIEW_BYTES), views)
+
+
+def files(tmp_path):
+    return list((tmp_path / "cache").glob("*/*/*/*"))
+
+
+def test_a_later_job_reads_no_image(open_cache, views, tmp_path):
+    first = open_cache(views, 100).get(views)
+    for path in (tmp_path / "tiles").rglob("*.png"):
+        path.unlink()
+    assert torch.equal(open_cache(views, 100).get(views).tokens, first.tokens)
+
+
+def test_past_the_budget_views_are_streamed_with_the_same_values(open_cache, views, tmp_path):
+    cache = open_cache(views, 7)
+    first, second = cache.get(views), cache.get(views)
+    assert len(files(tmp_path)) == 7
+    torch.testing.assert_close((second.tokens, second.readouts), (first.tokens, first.readouts))
+
+
+def test_a_new_job_makes_room_and_a_cut_file_is_made_again(open_cache, views, tmp_path):
+    open_cache(views[:10], 12).get(views[:10])
+    expected = open_cache(views[10:], 12).get(views[10:])
+    names = {path.name for path in files(tmp_path)}
+    assert len(names) == 12 and names >= {f"{tile.sha256}-{view}" for tile, view in views[10:]}
+    for path in files(tmp_path):
+        path.write_bytes(path.read_bytes()[:100])
+    torch.testing.assert_close(open_cache(views[10:], 12).get(views[10:]).tokens, expected.tokens)
+
+
+def test_a_file_that_changed_since_the_check_is_not_trained_on(open_cache, views):
+    tile(seed=99).save(views[0][0].path)
+    with pytest.raises(InputError, match="changed while the job ran"):
+        open_cache(views, 0).get(views)
+
+
+def test_eight_views_take_the_eight_poses():
+    pixels = np.zeros((4, 4, 3), np.uint8)
+    pixels[0, 1] = 255
+    assert len({view_of(pixels, "ab" * 32, view)[..., 0].argmax() for view in range(8)}) == 8
