@@ -20,7 +20,7 @@ from tests.made_up import trained
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["s3fs", "psycopg", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite", __name__]
+    ["pytest", "s3fs", "psycopg", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite", find.__module__]
 )
 
 _start_line = None

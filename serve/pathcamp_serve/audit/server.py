@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 
 import uvicorn
 
@@ -19,6 +20,10 @@ def run(settings: Settings, host: str, port: int, announce: Callable[[str], None
     with Registry(settings) as registry:
         # A wrong setting should fail here, not on the first page.
         registry.log(last=1)
+        # Spares the first visitor the wait for every card and for S3's client. A page reports what fails here.
+        with suppress(PathcampError):
+            registry.snapshot()
+            registry.store.owners()
         try:
             listener = socket.create_server((host, port), family=socket.AF_INET6 if ipv6 else socket.AF_INET)
         except OSError as error:
