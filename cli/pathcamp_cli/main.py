@@ -6,7 +6,7 @@ import sys
 import typer
 
 from pathcamp.errors import PathcampError
-from pathcamp_cli import predict, registry, serve, tasks, ui
+from pathcamp_cli import embed, predict, registry, serve, tasks, ui
 from pathcamp_cli.output import remark
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tasks.demo, tasks.check, tasks.onboard, predict.predict, serve.serve, ui.ui):
+for command in (tasks.demo, tasks.check, tasks.onboard, predict.predict, embed.embed, serve.serve, ui.ui):
     app.command()(command)
 app.add_typer(registry.app, name="registry")
 

@@ -1,0 +1,173 @@
+"""Feature files: CLAM's, TRIDENT's, STAMP's and ours, which have TRIDENT's layout."""
+
+import io
+import math
+import zipfile
+from pathlib import Path
+from typing import IO, Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ConfigDict, Field, Json, PositiveFloat, PositiveInt, ValidationError
+
+from pathcamp.errors import InputError
+from pathcamp.files import MB
+from pathcamp.slides.atomic import written_whole
+from pathcamp.slides.bag import Bag, Origin, Quality
+from pathcamp.slides.locations import reading
+from pathcamp.values import Sha256, Value
+
+__all__ = ["MAX_BYTES", "MAX_TILES", "MAX_WIDTH", "Bag", "is_feature_file", "read_bag", "write_bag"]
+
+MAX_TILES = 1_000_000
+MAX_WIDTH = 16_384
+MAX_BYTES = 2000 * MB
+"""Of the features as float32, however well the file compresses them."""
+
+_HDF5, _ZIP, _OLD_TORCH = b"\x89HDF\r\n\x1a\n", b"PK\x03\x04", b"\x80\x02\x8a\nl\xfc\x9cF"
+_BUILT_IN_FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32, h5py.h5z.FILTER_LZF}
+_SPARE_BYTES = 16 * MB
+
+
+class _Stated(Value):
+    """The attributes that we use, of the root and of both data sets."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    fingerprint: Sha256 | None = None
+    extractor: str | None = Field(default=None, max_length=1000)
+    encoder: str | None = Field(default=None, max_length=1000)
+    tile_size_um: PositiveFloat | None = None
+    tile_size_px: PositiveInt | None = None
+    patch_size: PositiveInt | None = None
+    patch_size_level0: PositiveFloat | None = None
+    target_magnification: PositiveFloat | None = None
+    slide_sha256: Sha256 | None = None
+    quality: Json[Quality] | None = None
+    origin: Json[Origin] | None = None
+
+
+def is_feature_file(content: bytes) -> bool:
+    """By its first bytes: HDF5, or what `torch.save` writes."""
+    return content.startswith((_HDF5, _ZIP, _OLD_TORCH))
+
+
+def read_bag(source: Path | bytes, name: str, most_bytes: int = MAX_BYTES) -> Bag:
+    """`name` is for errors. Sizes are checked before any data is read."""
+    with io.BytesIO(source) if isinstance(source, bytes) else reading(str(source)) as file:
+        start = file.read(8)
+        file.seek(0)
+        try:
+            if not is_feature_file(start):
+                raise ValueError("it is neither HDF5 (.h5) nor a saved tensor (.pt)")
+            return _read_hdf5(file, most_bytes) if start == _HDF5 else _read_tensor(file, most_bytes)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(f"{name}: its attribute {fault['loc'][0]} is wrong: {fault['msg']}") from None
+        except Exception as error:  # a damaged file fails in the HDF5, zip or pickle layer
+            raise InputError(f"{name}: not a usable feature file: {error}") from None
+
+
+def write_bag(bag: Bag, path: Path) -> None:
+    """The file appears whole or not at all."""
+    stated = {
+        "fingerprint": bag.fingerprint,
+        "extractor": bag.extractor,
+        "tile_size_um": bag.tile_microns,
+        "tile_size_px": bag.tile_pixels,
+        "slide_sha256": bag.slide_sha256,
+        "quality": bag.quality and bag.quality.model_dump_json(),
+        "origin": bag.origin and bag.origin.model_dump_json(),
+    }
+    with written_whole(path) as whole, h5py.File(whole, "w") as file:
+        file.attrs.update({key: value for key, value in stated.items() if value is not None})
+        file["features"] = bag.features
+        if bag.coords is not None:
+            file["coords"] = bag.coords
+            sides = {"patch_size_level0": bag.tile_level0, "patch_size": bag.tile_pixels}
+            file["coords"].attrs.update({key: side for key, side in sides.items() if side})
+
+
+def _read_hdf5(source: IO[bytes], most_bytes: int) -> Bag:
+    with h5py.File(source, "r") as file:
+        names = set(file)
+        stamp = "feats" in names and "features" not in names
+        if not stamp and "features" not in names:
+            raise ValueError("it has no data set named features or feats")
+        features = _dataset(file, "feats" if stamp else "features")
+        _check_shape(features.shape, most_bytes)
+        coords = _dataset(file, "coords") if "coords" in names else None
+        if coords is not None and coords.shape != (len(features), 2):
+            raise ValueError(f"it has {len(features)} tiles, but coords of shape {coords.shape}")
+        holders = [file, features] if coords is None else [file, features, coords]
+        found = {key: holder.attrs[key] for holder in holders for key in _Stated.model_fields if key in holder.attrs}
+        stated = _Stated.model_validate({key: np.asarray(value).tolist() for key, value in found.items()})
+        corners = None if coords is None else _finite(coords.astype(np.float64)[()], "coords")
+        return Bag(
+            features=_finite(features.astype(np.float32)[()], "features"),
+            coords=None if corners is None or stamp else corners.round().astype(np.int64),
+            coords_microns=corners if stamp else None,
+            fingerprint=stated.fingerprint,
+            extractor=stated.extractor or stated.encoder,
+            tile_microns=stated.tile_size_um,
+            tile_pixels=stated.tile_size_px or stated.patch_size,
+            tile_level0=round(stated.patch_size_level0) if stated.patch_size_level0 else None,
+            magnification=stated.target_magnification,
+            slide_sha256=stated.slide_sha256,
+            quality=stated.quality,
+            origin=stated.origin,
+        )
+
+
+def _dataset(file: h5py.File, name: str) -> Any:
+    """Only numbers that lie in the file itself: HDF5 can point to any other file on the machine."""
+    found = file[name] if isinstance(file.get(name, getlink=True), h5py.HardLink) else None
+    if not isinstance(found, h5py.Dataset) or found.is_virtual or found.external:
+        raise ValueError(f"{name} is not a data set within the file; links and external data are not followed")
+    if found.dtype.kind not in "fiu" or found.shape is None:
+        raise ValueError(f"{name} does not hold numbers")
+    creation = found.id.get_create_plist()
+    if not {creation.get_filter(at)[0] for at in range(creation.get_nfilters())} <= _BUILT_IN_FILTERS:
+        raise ValueError(f"{name} is compressed with a plug-in; use gzip or lzf")
+    if found.chunks and math.prod(found.chunks) * found.dtype.itemsize > found.nbytes + _SPARE_BYTES:
+        raise ValueError(f"{name} is stored in chunks far larger than itself")
+    return found
+
+
+def _read_tensor(file: IO[bytes], most_bytes: int) -> Bag:
+    import torch
+
+    size = file.seek(0, io.SEEK_END)
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            size = sum(entry.file_size for entry in archive.infolist())
+    if size > most_bytes + MB:
+        raise ValueError(f"it holds more than the limit of {most_bytes // MB} MB")
+    file.seek(0)
+    try:
+        tensor = torch.load(file, map_location="cpu", weights_only=True)
+    except Exception:
+        # Torch's own message advises loading it unsafely.
+        raise ValueError("it is damaged, or holds Python objects and not one tensor") from None
+    if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided or not tensor.is_floating_point():
+        raise ValueError("it must hold one dense tensor of floating-point numbers")
+    _check_shape(tuple(tensor.shape), most_bytes)
+    return Bag(_finite(tensor.detach().float().contiguous().numpy(), "features"))
+
+
+def _check_shape(shape: tuple[int, ...], most_bytes: int) -> None:
+    if len(shape) != 2 or not 0 < shape[1] <= MAX_WIDTH:
+        raise ValueError(f"its features have shape {shape}, not (tiles, width) with a width up to {MAX_WIDTH:,}")
+    if not shape[0]:
+        raise ValueError("it holds no tiles")
+    if shape[0] > MAX_TILES or 4 * math.prod(shape) > most_bytes:
+        raise ValueError(
+            f"{shape[0]:,} tiles by {shape[1]} is past the limit of {MAX_TILES:,} tiles or {most_bytes // MB} MB"
+        )
+
+
+def _finite(numbers: NDArray[Any], name: str) -> NDArray[Any]:
+    if not (np.isfinite(numbers.min()) and np.isfinite(numbers.max())):
+        raise ValueError(f"its {name} hold NaN or infinity")
+    return numbers

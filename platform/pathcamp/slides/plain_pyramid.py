@@ -1,0 +1,29 @@
+"""A PNG or JPEG image as a slide of one level. These formats can only be decoded whole."""
+
+from pathlib import Path
+
+from PIL import Image
+
+from pathcamp.slides.pyramid import WHITE, Box, Layout, Unreadable, levels_of, on_white
+
+MAX_PIXELS = 80_000_000
+
+
+class PlainPyramid:
+    def __init__(self, path: Path) -> None:
+        with Image.open(path, formats=["PNG", "JPEG"]) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Unreadable(f"a PNG or JPEG may have at most {MAX_PIXELS:,} pixels; save it as a tiled TIFF")
+            profile = image.info.get("icc_profile") if image.mode in ("RGB", "RGBA", "P") else None
+            # Its dots per inch are a hint for printers, not a pixel size.
+            self.layout = Layout(levels_of([image.size]), icc_profile=profile)
+            self._image = on_white(image) if image.has_transparency_data else image.convert("RGB")
+
+    def read(self, level: int, shrink: int, box: Box) -> Image.Image:
+        box = box.times(shrink)
+        region = Image.new("RGB", box.size, WHITE)
+        region.paste(self._image, (-box.left, -box.top))
+        return region.reduce(shrink)
+
+    def close(self) -> None:
+        self._image.close()
