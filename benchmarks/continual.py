@@ -64,7 +64,7 @@ def main() -> None:
         seconds, test = time.perf_counter() - started, result["metrics"]["test"]
         scores = " | ".join(f"{test[metric]:.3f}" for metric in ("macro_f1", "accuracy", "auroc"))
         rest = f"{test['unfamiliar']:.1%} | {result['bytes'] / 1e6:.1f} | {seconds:.0f}"
-        print(f"| {name} | {test['tiles']} | {scores} | {rest} |", flush=True)
+        print(f"| {name} | {test['count']} | {scores} | {rest} |", flush=True)
         card, tiles = registry.snapshot().live[result["task"]].card, tiles_of(name, "test")
         asked[card.prompt] = tiles, engine.predict(tiles, prompts=[card.prompt])
         hashes.add(engine.loader.backbone(card.backbone).state_hash())

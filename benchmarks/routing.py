@@ -96,9 +96,7 @@ def main() -> None:
         (route,) = engine.route([prompt])
         return [] if isinstance(route, Refusal) else [version.card.name for version in route.candidates]
 
-    print(
-        "\n| wordings | paraphrases routed | misrouted | unknown questions answered |\n|---|---|---|---|"
-    )
+    print("\n| wordings | paraphrases routed | misrouted | unknown questions answered |\n|---|---|---|---|")
     for path in sorted(Path(__file__).with_name("wordings").glob("*.json")):
         wordings = json.loads(path.read_text())
         found = [(task, reached(text)) for task, texts in wordings["paraphrases"].items() for text in texts]

@@ -34,7 +34,7 @@ def interval(low: float, high: float) -> Interval:
 
 
 def compared(against: int, low: float = -0.01, high: float = 0.03) -> Comparison:
-    return Comparison(against=against, tiles=60, macro_f1_gain=interval(low, high))
+    return Comparison(against=against, count=60, macro_f1_gain=interval(low, high))
 
 
 def trained(
@@ -106,7 +106,7 @@ def _scores(labels: int, random: np.random.Generator) -> Scores:
     confusion = random.integers(1, 12, (labels, labels)) + np.diag(random.integers(120, 160, labels))
     recall, precision = confusion.diagonal() / confusion.sum(1), confusion.diagonal() / confusion.sum(0)
     return Scores(
-        tiles=int(confusion.sum()),
+        count=int(confusion.sum()),
         macro_f1=(2 * recall * precision / (recall + precision)).mean(),
         accuracy=confusion.trace() / confusion.sum(),
         auroc=random.uniform(0.96, 0.99),
@@ -139,7 +139,7 @@ def _lineage(
         precision="fp32",
         seconds=84.0,
         data=DataSummary(
-            tiles={split: dict(zip(card.labels, tiles[split], strict=True)) for split in SPLITS},
+            counts={split: dict(zip(card.labels, tiles[split], strict=True)) for split in SPLITS},
             patients={"train": 65, "val": 15, "test": 20},
             split_origin="by patient, seed 0",
             left_out={"unreadable file": 2},

@@ -87,6 +87,13 @@ class Registry:
         with self.database.glancing() as connection:
             gate.check_wordings(connection, name, input, {wording: wording for wording in wordings})
 
+    def check_writable(self) -> None:
+        """Raises now what would otherwise stop `register` after hours of training."""
+        self.author()
+        with self.database.writing() as connection:
+            owner = first_link(connection)
+        self.store.claim(owner)
+
     def register(self, trained: Trained) -> Version:
         """Adds the task's next version, as a candidate."""
         from pathcamp_registry.manifests import PatientKey, write_manifest

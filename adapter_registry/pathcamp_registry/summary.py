@@ -69,7 +69,8 @@ def _gate(record: Record) -> dict[str, str]:
     comparison = record.lineage.comparison
     facts = {"Gain over chance": in_words(record.lineage.gain_over_chance)}
     if comparison:
-        gain = f"macro F1 {in_words(comparison.macro_f1_gain)}, on {comparison.tiles:,} validation tiles"
+        basis = f"{comparison.count:,} validation {record.lineage.data.unit}"
+        gain = f"macro F1 {in_words(comparison.macro_f1_gain)}, on {basis}"
         facts[f"Against {_numbered(record, comparison.against)}"] = gain
     return facts
 
@@ -77,7 +78,7 @@ def _gate(record: Record) -> dict[str, str]:
 def _data(record: Record) -> dict[str, str]:
     data = record.lineage.data
     return {
-        "Tiles": _counts({split: sum(labels.values()) for split, labels in data.tiles.items()}),
+        "Examples": _counts({split: sum(labels.values()) for split, labels in data.counts.items()}) + f" {data.unit}",
         "Patients": _counts(dict(data.patients.items()))
         if data.patients
         else "not given, so splits may share patients",
@@ -89,8 +90,10 @@ def _data(record: Record) -> dict[str, str]:
 
 def _model(record: Record) -> dict[str, str]:
     card = record.card
+    reads = f"aggregator: {card.bags.aggregator}" if card.bags else f"adapted blocks: {card.shape.adapt_blocks}"
     return {
-        "Method": f"{card.method}; LoRA rank {card.shape.rank}; adapted blocks: {card.shape.adapt_blocks}",
+        "Method": f"{card.method}; LoRA rank {card.shape.rank}; {reads}",
+        **({"Tile features": str(card.bags.features)} if card.bags else {}),
         "Backbone": f"{card.backbone.name}, at {card.backbone.image_size} pixels",
         **_pinned("Encoder", card.backbone.encoder),
         **_pinned("Decoder", card.backbone.decoder),

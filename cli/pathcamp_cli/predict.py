@@ -9,22 +9,26 @@ import typer
 
 from pathcamp.errors import InputError
 from pathcamp_cli.output import AsJson, remark, say, say_json
+from pathcamp_cli.progress import ShowProgress
 
 if TYPE_CHECKING:
     from pathcamp.answers import Answer
-    from pathcamp.engine import Engine
-    from pathcamp_serve.client import Client
+    from pathcamp.inputs import Subjects
 
 
 def predict(
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Images, or folders of them.")],
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="INPUT...", help="Tiles, slides or feature files, or folders of them.")
+    ],
     prompts: Annotated[list[str] | None, typer.Option("--prompt", metavar="TEXT", help="A question in words.")] = None,
     tasks: Annotated[list[str] | None, typer.Option("--task", metavar="NAME[@VERSION]", help="A task by name.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a .csv, .jsonl or .parquet file.")] = None,
     url: Annotated[str | None, typer.Option("--url", metavar="URL", help="Ask a running endpoint.")] = None,
+    table: Annotated[Path | None, typer.Option(metavar="FILE", help="Answer for each patient of this table.")] = None,
+    mpp: Annotated[float | None, typer.Option(help="Microns per pixel, for slides that do not state it.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Answer each question about each image."""
+    """Answer each question about each input."""
     if not (prompts or tasks):
         raise InputError("ask at least one question, with --prompt TEXT or --task NAME")
     from pathcamp.answer_files import write_answers
@@ -40,7 +44,12 @@ def predict(
                 say(f"{answer.input}: {answer}".replace(f"error: {answer.input}: ", "error: "))
             yield answer
 
-    answers = shown(_answerer(url).stream(inputs, prompts or (), tasks or ()))
+    subjects: Subjects = inputs
+    if table:
+        from pathcamp.data.slide_listing import read_patients
+
+        subjects = read_patients(table, inputs, mpp)
+    answers = shown(_stream(url, subjects, prompts or [], tasks or [], mpp))
     if out:
         write_answers(answers, out)
         remark(f"wrote {out}: " + ", ".join(f"{count} {status}" for status, count in statuses.items()))
@@ -51,12 +60,14 @@ def predict(
         raise typer.Exit(1)
 
 
-def _answerer(url: str | None) -> "Client | Engine":
+def _stream(
+    url: str | None, subjects: "Subjects", prompts: list[str], tasks: list[str], mpp: float | None
+) -> Iterator["Answer"]:
     if url is not None:
         from pathcamp_serve.client import Client
 
-        return Client(url)
+        return Client(url).stream(subjects, prompts, tasks)
     from pathcamp.engine import Engine
     from pathcamp_registry import Registry
 
-    return Engine(Registry())
+    return Engine(Registry()).stream(subjects, prompts, tasks, mpp=mpp, progress=ShowProgress())

@@ -22,20 +22,20 @@ def check(task_file: TaskFile, overrides: Overrides = None, as_json: AsJson = Fa
     from pathcamp.taskfile import load_task
 
     task = load_task(task_file, overrides or ())
-    tiles = check_data(task, ShowProgress())
-    summary = tiles.summary
+    cohort = check_data(task, ShowProgress())
+    summary = cohort.summary
     if as_json:
-        found = {"notes": tiles.notes, "faults": tiles.faults}
-        say_json({"task": task.name, "ok": not tiles.faults, "labels": tiles.labels} | summary.model_dump() | found)
+        found = {"notes": cohort.notes, "faults": cohort.faults}
+        say_json({"task": task.name, "ok": not cohort.faults, "labels": cohort.labels} | summary.model_dump() | found)
     else:
         rows = [
-            [label, words, *(part[label] for part in summary.tiles.values())] for label, words in tiles.labels.items()
+            [label, words, *(part[label] for part in summary.counts.values())] for label, words in cohort.labels.items()
         ]
         patients = [["patients", "", *summary.patients.values()]] if summary.patients else []
-        say_table(["label", "words", *summary.tiles], rows + patients)
-        say("\n".join([f"\nsplit: {summary.split_origin}", *(f"note: {note}" for note in tiles.notes)]))
-    if tiles.faults:
-        raise InputError("\n".join(tiles.faults))
+        say_table(["label", "words", *summary.counts], rows + patients)
+        say("\n".join([f"\nsplit: {summary.split_origin}", *(f"note: {note}" for note in cohort.notes)]))
+    if cohort.faults:
+        raise InputError("\n".join(cohort.faults))
     if not as_json:
         say(f"{task.name} is ready to onboard.")
 
@@ -60,9 +60,9 @@ def onboard(
         state = "is live" if result.published else "is stored as a candidate"
         say(f"{result.task}@{result.version} {state} ({result.bytes / 1e6:.1f} MB).\n")
         say_table(
-            ["split", "tiles", "macro F1", "accuracy", "AUROC", "unfamiliar"],
+            ["split", "count", "macro F1", "accuracy", "AUROC", "unfamiliar"],
             (
-                [split, s.tiles, f"{s.macro_f1:.3f}", f"{s.accuracy:.3f}", f"{s.auroc:.3f}", f"{s.unfamiliar:.1%}"]
+                [split, s.count, f"{s.macro_f1:.3f}", f"{s.accuracy:.3f}", f"{s.auroc:.3f}", f"{s.unfamiliar:.1%}"]
                 for split, s in result.metrics
             ),
         )

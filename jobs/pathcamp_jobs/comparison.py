@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from pathcamp.data.tileset import TileSet
+from pathcamp.data.cohort import Cohort
 from pathcamp.engine import Engine
 from pathcamp.errors import PathcampError
+from pathcamp.inputs import Patient, Subject
 from pathcamp.lineage import Comparison, Trained
 from pathcamp.metrics import bootstrap, macro_f1
 from pathcamp.settings import Compute
@@ -12,26 +13,33 @@ from pathcamp.versions import Version
 from pathcamp_registry import Registry
 
 
-def compare(trained: Trained, tiles: TileSet, live: Version, registry: Registry, compute: Compute) -> Comparison:
-    """On the validation tiles that the live version has a label for and was not trained on."""
-    val = tiles.part("val")
-    seen = registry.trained_on(live, [tile.example for tile in val])
-    places = [place for place, tile in enumerate(val) if not seen[place] and tile.label in live.card.labels]
-    fair = [val[place] for place in places]
-    if len({tile.label for tile in fair}) < 2:
-        raise PathcampError("under two classes of validation tiles are left that it knows and was not trained on")
+def compare(trained: Trained, cohort: Cohort, live: Version, registry: Registry, compute: Compute) -> Comparison:
+    """On the validation data that the live version has a label for and was not trained on."""
+    units = cohort.files("val")
+    val = [sample for files in units for sample in files]
+    seen = dict(zip(val, registry.trained_on(live, [sample.example for sample in val]), strict=True))
+    places = [
+        at for at, files in enumerate(units) if files[0].label in live.card.labels and not any(map(seen.get, files))
+    ]
+    fair = [units[place][0] for place in places]
+    if len({sample.label for sample in fair}) < 2:
+        raise PathcampError("under two classes of validation data are left that it knows and was not trained on")
 
+    subjects: list[Subject] = [
+        Patient(files[0].location, tuple(file.path for file in files)) if cohort.features else files[0].path
+        for files in (units[place] for place in places)
+    ]
     # A label that only the live version has is simply wrong.
-    labels = list(dict.fromkeys([*tiles.labels, *live.card.labels]))
+    labels = list(dict.fromkeys([*cohort.labels, *live.card.labels]))
     old = []
-    for answer in Engine(registry, compute).stream([tile.path for tile in fair], tasks=[str(live)]):
+    for answer in Engine(registry, compute).stream(subjects, tasks=[str(live)]):
         if answer.probabilities is None:
             raise PathcampError(answer.detail)
         old.append(labels.index(max(answer.probabilities, key=answer.probabilities.__getitem__)))
-    truth, before = np.array(tiles.classes(fair)), np.array(old)
+    truth, before = np.array(cohort.classes(fair)), np.array(old)
     after = np.array([labels.index(trained.val_labels[place]) for place in places])
     gain = bootstrap(
         lambda weights: macro_f1(truth, after, weights) - macro_f1(truth, before, weights),
-        [tile.patient for tile in fair],
+        [sample.patient for sample in fair],
     )
-    return Comparison(against=live.number, tiles=len(fair), macro_f1_gain=gain)
+    return Comparison(against=live.number, count=len(fair), macro_f1_gain=gain)

@@ -1,10 +1,12 @@
 """From a task file to a live version: check, train, compare, register, publish."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from pathcamp.backbones.pinning import pin
 from pathcamp.data.check import check_data
-from pathcamp.data.tileset import TileSet
+from pathcamp.data.cohort import Cohort
 from pathcamp.errors import InputError, PathcampError
 from pathcamp.lineage import Metrics, Trained
 from pathcamp.progress import Progress, Step, silent
@@ -40,17 +42,24 @@ def onboard(
     settings, compute = settings or Settings.from_env(), Compute.from_env()
     if task.scale.gpu != "auto":
         compute = compute.model_copy(update={"device": "cuda" if task.scale.gpu else "cpu"})
-    tiles = check_data(task, progress)
-    for note in tiles.notes:
+    cohort = check_data(task, progress)
+    for note in cohort.notes:
         progress(Step.remark(note))
-    if tiles.faults:
-        raise InputError("\n".join(tiles.faults))
-    job = TrainingJob(task, tiles, pin(task.backbone), settings.cache_budget, compute)
+    if cohort.faults:
+        raise InputError("\n".join(cohort.faults))
+    job = TrainingJob(task, cohort, pin(task.backbone), settings.cache_budget, compute)
 
     with Registry(settings) as registry:
+        registry.check_writable()
         _warn_of_taken_wordings(task, registry, progress)
-        trained = job.run(progress) if local else _on_ray(job, settings, progress)
-        trained = _with_comparison(trained, tiles, registry, compute, progress)
+        with nullcontext() if local else _ray(progress):
+            if task.input == "slides" and not cohort.features:
+                from pathcamp_jobs.slide_features import with_features
+
+                cohort = with_features(job, settings.home / "features", local, progress)
+                job = replace(job, cohort=cohort)
+            trained = job.run(progress) if local else _on_ray(job, settings, progress)
+        trained = _with_comparison(trained, cohort, registry, compute, progress)
         version, refusal = registry.register(trained), None
         try:
             if publish:
@@ -63,13 +72,12 @@ def onboard(
         published=publish and refusal is None,
         bytes=version.card.bytes,
         metrics=trained.lineage.metrics,
-        left_out=tiles.left_out,
+        left_out=cohort.left_out,
         detail=refusal,
     )
 
 
 def _warn_of_taken_wordings(task: Task, registry: Registry, progress: Progress) -> None:
-    """Also shows that the registry can be reached, before hours are spent."""
     wordings = frozenset(map(normalise, (task.prompt, *task.aliases)) if task.routable else ())
     try:
         registry.check_wordings(task.name, task.input, wordings)
@@ -77,17 +85,22 @@ def _warn_of_taken_wordings(task: Task, registry: Registry, progress: Progress) 
         progress(Step.remark(f"this version will stay a candidate: {refusal}"))
 
 
-def _on_ray(job: TrainingJob, settings: Settings, progress: Progress) -> Trained:
+@contextmanager
+def _ray(progress: Progress) -> Iterator[None]:
     progress(Step("starting Ray", 0, 1))
     with ray_cluster():
-        from pathcamp_jobs.ray_train import train_on_ray
-
         progress(Step("starting Ray", 1, 1))
-        return train_on_ray(job, settings.runs, progress)
+        yield
+
+
+def _on_ray(job: TrainingJob, settings: Settings, progress: Progress) -> Trained:
+    from pathcamp_jobs.ray_train import train_on_ray
+
+    return train_on_ray(job, settings.runs, progress)
 
 
 def _with_comparison(
-    trained: Trained, tiles: TileSet, registry: Registry, compute: Compute, progress: Progress
+    trained: Trained, cohort: Cohort, registry: Registry, compute: Compute, progress: Progress
 ) -> Trained:
     live = registry.snapshot().live.get(trained.card.name)
     if live is None:
@@ -96,7 +109,7 @@ def _with_comparison(
 
     progress(Step(f"comparing with {live}", 0, 1))
     try:
-        comparison = compare(trained, tiles, live, registry, compute)
+        comparison = compare(trained, cohort, live, registry, compute)
     except PathcampError as error:  # the trained version is still worth keeping, and the gate will hold it back
         comparison = None
         progress(Step.remark(f"cannot compare with {live}: {error}"))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pathcamp.data.tileset import TileSet
+from pathcamp.data.cohort import Cohort
 from pathcamp.lineage import Trained
 from pathcamp.progress import Progress, Step
 from pathcamp.settings import Compute, DiskBudget
@@ -13,7 +13,7 @@ from pathcamp.versions import PinnedBackbone
 @dataclass(frozen=True)
 class TrainingJob:
     task: Task
-    tiles: TileSet
+    cohort: Cohort
     backbone: PinnedBackbone
     cache: DiskBudget
     compute: Compute
@@ -26,4 +26,4 @@ class TrainingJob:
 
         backbone = Backbone(self.backbone, Hardware.choose(self.compute))
         progress(Step("loading the backbone", 1, 1))
-        return fit(self.task, self.tiles, backbone, self.cache, progress)
+        return fit(self.task, self.cohort, backbone, self.cache, progress)

@@ -1,15 +1,18 @@
-"""Answering questions about tiles. Python, the command line and the endpoint all come through here."""
+"""Answering questions about tiles and slides. Python, the command line and the endpoint all come through here."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
+from pathcamp.answering.batch import answer_batch
+from pathcamp.answering.cases import Case, Question
 from pathcamp.answers import Answer
-from pathcamp.batch import Case, Question, answer_batch
-from pathcamp.data.images import Images, named_images
 from pathcamp.errors import InputError, PathcampError, did_you_mean
+from pathcamp.inputs import Subjects, kind_of, named
 from pathcamp.loading import Loader
+from pathcamp.progress import Progress, silent
 from pathcamp.routing.router import Refusal, Route, Router
 from pathcamp.settings import Compute
+from pathcamp.slides.sources import SlideSource
 from pathcamp.versions import TaskSource, parse_reference
 
 
@@ -22,18 +25,40 @@ class Engine:
         self.loader = Loader(source, compute or Compute.from_env())
         self.batch_size = 128 if self.loader.hardware.device.type == "cuda" else 16
 
-    def predict(self, images: Images, prompts: Sequence[str] = (), tasks: Sequence[str] = ()) -> list[Answer]:
-        """An answer for each image and question: by image, then prompts, then tasks (`NAME` or `NAME@VERSION`).
+    def predict(self, images: Subjects, prompts: Sequence[str] = (), tasks: Sequence[str] = ()) -> list[Answer]:
+        """An answer for each input and question: by input, then prompts, then tasks (`NAME` or `NAME@VERSION`).
 
-        An image is a file, a folder of files, a file's bytes, a Pillow image or a uint8 array.
+        An input is a file or a folder of files (tiles, slides or features), a file's bytes, a Pillow image, a uint8
+        array, a `SlideSource` or a `Patient`.
         """
         return list(self.stream(images, prompts, tasks))
 
-    def stream(self, images: Images, prompts: Sequence[str] = (), tasks: Sequence[str] = ()) -> Iterator[Answer]:
-        """As `predict`, one batch at a time."""
+    def stream(
+        self,
+        images: Subjects,
+        prompts: Sequence[str] = (),
+        tasks: Sequence[str] = (),
+        *,
+        mpp: float | None = None,
+        progress: Progress = silent,
+    ) -> Iterator[Answer]:
+        """As `predict`, one batch at a time. `mpp` is the microns per pixel of slides whose files do not say."""
         questions = self.route(prompts, tasks)
-        cases = (Case(name, image, questions) for name, image in named_images(images))
-        return (answer for answers in self.answer(cases) for answer in answers)
+        kinds = {version.card.input for q in questions if isinstance(q, Route) for version in q.candidates}
+
+        def cases() -> Iterator[Case]:
+            for name, subject in named(images, kinds or ("tiles", "slides")):
+                sized = mpp and isinstance(subject, str) and kind_of(subject) == "slides"
+                yield Case(name, SlideSource(str(subject), mpp) if sized else subject, questions)
+
+        # A slide takes minutes, so its answers do not wait for a batch.
+        size = 1 if kinds == {"slides"} else self.batch_size
+        return (
+            answer
+            for batch in _batches(cases(), size)
+            for answers in self.answer(batch, progress)
+            for answer in answers
+        )
 
     def route(self, prompts: Sequence[str] = (), tasks: Sequence[str] = ()) -> tuple[Question, ...]:
         """Fixes the versions that these questions reach."""
@@ -51,11 +76,10 @@ class Engine:
                 questions.append(Refusal("error", str(error)))
         return tuple(questions)
 
-    def answer(self, cases: Iterable[Case]) -> Iterator[list[Answer]]:
-        """The answers of each case. Cases share the trunk's pass, whichever tasks they ask."""
-        remaining = iter(cases)
-        while batch := list(islice(remaining, self.batch_size)):
-            yield from answer_batch(batch, self.loader)
+    def answer(self, cases: Iterable[Case], progress: Progress = silent) -> Iterator[list[Answer]]:
+        """The answers of each case. Tiles share the trunk's pass, whichever tasks they ask."""
+        for batch in _batches(cases, self.batch_size):
+            yield from answer_batch(batch, self.loader, progress)
 
     def _by_name(self, reference: str, router: Router) -> Question:
         try:
@@ -70,3 +94,8 @@ class Engine:
             what = f"no live task is named {name[:80]!r}" if number is None else f"there is no {name[:80]}@{number}"
             return Refusal("unknown_question", f"{what}.{'' if name in live else did_you_mean(name[:80], live)}")
         return Route((version,), "name")
+
+
+def _batches(cases: Iterable[Case], size: int) -> Iterator[list[Case]]:
+    remaining = iter(cases)
+    return iter(lambda: list(islice(remaining, size)), [])

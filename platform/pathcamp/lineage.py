@@ -9,13 +9,14 @@ from pathcamp.values import Value
 from pathcamp.versions import Card
 
 Split = Literal["train", "val", "test"]
+Unit = Literal["tiles", "slides", "patients"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 
 
 class Scores(Value):
     """Metrics on one split. One that is undefined there is none."""
 
-    tiles: int
+    count: int
     macro_f1: float
     accuracy: float
     auroc: float | None
@@ -25,7 +26,7 @@ class Scores(Value):
     cancer_accuracy: float | None
     kappa: float | None
     unfamiliar: float
-    """The share of tiles that the key flags. They are scored like the rest."""
+    """The share that the key flags. They are scored like the rest."""
     confusion: tuple[tuple[int, ...], ...]
     """Rows are the true labels, in the card's order."""
 
@@ -44,10 +45,10 @@ class Interval(Value):
 
 
 class Comparison(Value):
-    """A candidate against the version that was live, on validation tiles that neither was trained on."""
+    """A candidate against the version that was live, on validation data that neither was trained on."""
 
     against: int
-    tiles: int
+    count: int
     macro_f1_gain: Interval
     """The candidate's score less the live version's."""
 
@@ -60,7 +61,9 @@ class Epoch(Value):
 
 
 class DataSummary(Value):
-    tiles: dict[Split, dict[str, int]]
+    unit: Unit = "tiles"
+    """What every count and score is of."""
+    counts: dict[Split, dict[str, int]]
     """For each split, the count of each label."""
     patients: dict[Split, int] | None
     split_origin: str

@@ -10,9 +10,11 @@ import torch
 
 from pathcamp.backbones.backbone import Backbone
 from pathcamp.backbones.hardware import Hardware
+from pathcamp.backbones.lora import AdaptedBlocks
 from pathcamp.errors import PathcampError
 from pathcamp.files import MB
 from pathcamp.methods.generative import Generative
+from pathcamp.routing.bag_key import BagKey
 from pathcamp.routing.image_key import ImageKey
 from pathcamp.settings import Compute
 from pathcamp.versions import PinnedBackbone, TaskSource, Version
@@ -28,12 +30,12 @@ _BLOCK_BYTES = 100_000
 class LoadedTask:
     backbone: Backbone
     model: Generative
-    key: ImageKey
+    key: ImageKey | BagKey
 
     @property
     def bytes(self) -> int:
-        tensors = (*self.model.own_tensors().values(), self.key.whitening)
-        blocks = len(self.model.top_blocks.blocks) + len(self.model.decoder_blocks.blocks)
+        tensors = [*self.model.own_tensors().values(), *filter(torch.is_tensor, vars(self.key).values())]
+        blocks = sum(len(part.blocks) for part in self.model.modules() if isinstance(part, AdaptedBlocks))
         return sum(tensor.nbytes for tensor in tensors) + blocks * _BLOCK_BYTES
 
 
@@ -103,8 +105,10 @@ class Loader:
         self.tasks.keep(lambda task: task.backbone in kept)
         stored = {n: torch.from_numpy(a) for n, a in read_weights(card, self._source.read(card.weights)).items()}
         try:
-            model = Generative(backbone, card.shape, card.prompt_tokens, card.label_tokens).requires_grad_(False)
-            model.restore(stored)
+            model = Generative(backbone, card.shape, card.prompt_tokens, card.label_tokens, card.bags)
+            model.requires_grad_(False).restore(stored)
+            if card.bags:
+                return LoadedTask(backbone, model, BagKey.restore(stored, card.bags.features.width))
             return LoadedTask(backbone, model, ImageKey.restore(stored, backbone.encoder.width))
         except (PathcampError, IndexError, KeyError) as error:
             raise PathcampError(f"cannot load {version}: {error}") from None

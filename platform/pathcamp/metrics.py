@@ -23,7 +23,7 @@ def score(truth: Classes, probabilities: Floats, unfamiliar: float, benign: Sequ
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(truth, chosen, average="macro", zero_division=0)
     cancer = ~np.isin(truth, benign)
     return Scores(
-        tiles=len(truth),
+        count=len(truth),
         macro_f1=f1,
         accuracy=metrics.accuracy_score(truth, chosen),
         auroc=np.mean([metrics.roc_auc_score(truth == c, probabilities[:, c]) for c in classes]),

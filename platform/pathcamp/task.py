@@ -20,8 +20,9 @@ from pydantic import (
 from pathcamp.backbones.catalogue import PRESETS, BackboneChoice
 from pathcamp.errors import did_you_mean
 from pathcamp.routing.wordings import Wording
+from pathcamp.slides.tiling import Tiling
 from pathcamp.values import TaskName, Value
-from pathcamp.versions import MAX_LABELS, AdapterShape
+from pathcamp.versions import MAX_LABELS, AdapterShape, Aggregator, Input
 
 MAX_ALIASES = 100
 
@@ -36,6 +37,10 @@ def _beside_task_file(path: str, info: ValidationInfo) -> Path:
         raise ValueError("must be a local path")
     folder: Path = info.context["folder"] if info.context else Path.cwd()
     return (folder / Path(str(path).replace("\\", "/")).expanduser()).resolve()
+
+
+def _local_or_s3(location: str, info: ValidationInfo) -> str:
+    return location if location.startswith("s3://") else str(_beside_task_file(location, info))
 
 
 def _listed(value: object) -> object:
@@ -78,6 +83,8 @@ class Columns(Value):
     group: str | None = None
     site: str | None = None
     split: str | None = None
+    mpp: str | None = None
+    regions: str | None = None
 
 
 class Data(Value):
@@ -86,31 +93,37 @@ class Data(Value):
     """Class folders; or, with a table, the folder that its paths start from."""
     columns: Columns = Columns()
     split_seed: Seed = 0
+    split_by: Literal["patient", "site"] = "patient"
+    """`site` sets any given split aside, and makes one that holds whole sites out."""
     leave_out: Annotated[tuple[Literal["unreadable", "leaks"], ...], BeforeValidator(_listed)] = ()
     """Faults whose tiles are left out and counted, where they would stop the job."""
     mpp: float | None = Field(default=None, gt=0)
-    """Microns per pixel of the tiles."""
+    """Microns per pixel of the tiles: those given, or those to cut."""
+
+    slides: Annotated[str, AfterValidator(_local_or_s3)] | None = None
+    features: LocalPath | None = None
+    extractor: str | None = Field(default=None, max_length=200)
+    patients: LocalPath | None = None
+    splits: LocalPath | None = None
+    unit: Literal["slide", "patient"] | None = None
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:
         if not (self.table or self.folder):
             raise ValueError("needs `folder` or `table`")
+        if sum(map(bool, (self.folder, self.slides, self.features))) > 1:
+            raise ValueError("takes one of `folder`, `slides` and `features`")
         return self
 
 
-RECIPES: dict[str, dict[str, object]] = {
-    "default": {},
-    "paper": {
-        "adapt_blocks": "all",
-        "readouts": False,
-        "projector": (1024, 4096, 2048),
-        "lr": 1e-4,
-        "schedule": "cosine",
-        "epochs": 100,
-        "batch_size": 256,
-        "patience": 100,
-        "balance": False,
-    },
+_OF_SLIDES = ("slides", "features", "extractor", "patients", "splits", "unit")
+_PAPER = {"readouts": False, "projector": (1024, 4096, 2048), "schedule": "cosine", "balance": False}
+
+# By recipe and input: what differs from the defaults of `Train`.
+RECIPES: dict[tuple[str, str], dict[str, object]] = {
+    ("default", "slides"): {"epochs": 15, "batch_size": 16, "keep": "loss"},
+    ("paper", "tiles"): _PAPER | {"adapt_blocks": "all", "lr": 1e-4, "epochs": 100, "batch_size": 256, "patience": 100},
+    ("paper", "slides"): _PAPER | {"lr": 2e-4, "weight_decay": 0, "epochs": 200, "patience": 20, "keep": "loss"},
 }
 
 
@@ -126,12 +139,10 @@ class Train(AdapterShape):
     views: int = Field(default=8, ge=1, le=64)
     balance: bool = True
     patience: int = Field(default=5, ge=1)
+    keep: Literal["f1", "loss"] = "f1"
+    """Which validation figure picks the epoch to keep."""
+    aggregator: Aggregator = "abmil"
     seed: Seed = 0
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_from_recipe(cls, given: Any) -> Any:
-        return RECIPES.get(str(given.get("recipe")), {}) | given if isinstance(given, dict) else given
 
     @property
     def shape(self) -> AdapterShape:
@@ -156,7 +167,7 @@ class Task(Value):
     aliases: Annotated[tuple[Wording, ...], BeforeValidator(_listed)] = Field(default=(), max_length=MAX_ALIASES)
     routable: bool = True
     backbone: BackboneSetting = "phikon-plip"
-    input: Literal["tiles"] = "tiles"
+    input: Input = "tiles"
     method: Literal["generative"] = "generative"
     data: Data
     labels: dict[Label, Wording] | None = Field(default=None, min_length=2, max_length=MAX_LABELS)
@@ -175,6 +186,19 @@ class Task(Value):
         """The task file as it was written."""
         return self._text
 
+    @property
+    def tiling(self) -> Tiling:
+        choice = PRESETS[self.backbone] if isinstance(self.backbone, str) else self.backbone
+        return Tiling(pixels=choice.image_size, **{"mpp": self.data.mpp} if self.data.mpp else {})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_recipe(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or not isinstance(train := given.get("train", {}), dict):
+            return given
+        recipe = str(train.get("recipe", "default")), str(given.get("input", "tiles"))
+        return given | {"train": RECIPES.get(recipe, {}) | train}
+
     @field_validator("labels", mode="before")
     @classmethod
     def _distinct_labels(cls, labels: object) -> object:
@@ -183,7 +207,10 @@ class Task(Value):
         return labels
 
     @model_validator(mode="after")
-    def _grades_have_an_order(self) -> Self:
+    def _settings_agree(self) -> Self:
+        for key in _OF_SLIDES:
+            if getattr(self.data, key) and self.input != "slides":
+                raise ValueError(f"data.{key} needs `input: slides`")
         if self.ordinal and not self.labels:
             raise ValueError("`ordinal` needs `labels`, in grade order")
         return self

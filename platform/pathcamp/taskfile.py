@@ -20,9 +20,7 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "train": Train,
     "scale": Scale,
 }
-_NOT_BUILT = {"descriptions", "from", "folds", "positive", "sensitivity", "train.aggregator", "train.shots"} | {
-    f"data.{key}" for key in ("splits", "patients", "slides", "features", "extractor", "annotations", "unit")
-}
+_NOT_BUILT = {"descriptions", "from", "folds", "positive", "sensitivity", "train.shots", "data.annotations"}
 
 
 def load_task(path: str | Path, overrides: Sequence[str] = ()) -> Task:

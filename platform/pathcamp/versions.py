@@ -7,15 +7,19 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Literal, Protocol, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from pathcamp.errors import InputError
 from pathcamp.routing.wordings import Wording, normalise
+from pathcamp.slides.tiling import Tiling
 from pathcamp.values import Sha256, TaskName, Value
 
 MAX_LABELS = 256
+
+Input = Literal["tiles", "slides"]
+Aggregator = Literal["abmil", "clam", "transmil", "ibmil"]
 
 
 class PinnedModel(Value):
@@ -54,6 +58,35 @@ class AdapterShape(Value):
     projector: tuple[Annotated[int, Field(ge=1, le=8192)], ...] = Field(default=(128,), max_length=4)
 
 
+class FeatureOrigin(Value):
+    """What made a bag's features."""
+
+    width: int = Field(ge=1, le=16_384)
+    fingerprint: str | None = None
+    """Of the weights, preprocessing and tile size. Only pathcamp's own files have one."""
+    extractor: str | None = None
+    tile_microns: float | None = None
+
+    def __str__(self) -> str:
+        facts = (
+            f"{self.width} wide",
+            self.extractor and f"from {self.extractor}",
+            self.tile_microns and f"of {self.tile_microns:g}-micron tiles",
+            self.fingerprint and f"with fingerprint {self.fingerprint[:12]}",
+        )
+        return " ".join(fact for fact in facts if fact)
+
+
+class Bags(Value):
+    """How a slide task reads a slide."""
+
+    aggregator: Aggregator
+    features: FeatureOrigin
+    tiling: Tiling | None
+    """None where the task's backbone cannot make these features, so that it takes only feature files."""
+    unit: Literal["slide", "patient"]
+
+
 class Card(Value):
     """All that the engine needs of a version, beside its weights file."""
 
@@ -61,22 +94,35 @@ class Card(Value):
     prompt: Wording
     aliases: tuple[Wording, ...]
     routable: bool
-    input: Literal["tiles"]
+    input: Input
     method: Literal["generative"]
     labels: dict[str, str] = Field(min_length=2, max_length=MAX_LABELS)
     """Each value in the data and its words, in the order of the model's outputs."""
     backbone: PinnedBackbone
     shape: AdapterShape
+    bags: Bags | None = None
+    """For a slide task."""
     prompt_tokens: tuple[NonNegativeInt, ...]
     label_tokens: tuple[tuple[NonNegativeInt, ...], ...]
     """Each label's words as the decoder's tokens, closed by its end token."""
     set_thresholds: tuple[float, ...]
     """The probability from which each label enters the prediction set."""
-    words_key: tuple[float, ...]
+    words_key: tuple[float, ...] = Field(min_length=384, max_length=384)
     """The sentence embedding of the prompt and aliases, of unit length."""
     weights: Sha256
     """Names the safetensors file that holds the adapters and the image key."""
     bytes: PositiveInt
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        ends = {tokens[-1:] for tokens in self.label_tokens}
+        if not len(self.labels) == len(set(self.label_tokens)) == len(self.label_tokens) == len(self.set_thresholds):
+            raise ValueError("every label needs its own tokens and a threshold")
+        if len(ends) != 1 or any(tokens[-1] in tokens[:-1] for tokens in self.label_tokens):
+            raise ValueError("every label must close with the one end token")
+        if (self.input == "slides") != (self.bags is not None):
+            raise ValueError("slide tasks, and no others, say how they read bags")
+        return self
 
     @property
     def wordings(self) -> frozenset[str]:

@@ -11,7 +11,7 @@ from pathcamp.backbones.catalogue import DECODERS, ENCODERS
 from pathcamp.errors import InputError, some_of
 from pathcamp.versions import Card
 
-_ALWAYS = {"projector.0.weight", "readout.mean", "readout.std", "rows", "key.mean", "key.whitening", "key.threshold"}
+_ALWAYS = {"projector.0.weight", "readout.mean", "readout.std", "rows", "key.mean", "key.threshold"}
 
 
 def read_weights(card: Card, weights: bytes) -> dict[str, NDArray[np.float32]]:
@@ -26,7 +26,7 @@ def read_weights(card: Card, weights: bytes) -> dict[str, NDArray[np.float32]]:
 def check_weights(card: Card, weights: bytes) -> None:
     """All that can be checked of a task from elsewhere without loading its backbone."""
     tensors = read_weights(card, weights)
-    if missing := _ALWAYS - tensors.keys():
+    if missing := {*_ALWAYS, "key.prototypes" if card.bags else "key.whitening"} - tensors.keys():
         raise InputError(f"the weights of {card.name} lack {some_of(sorted(missing))}")
     if bad := [name for name, array in tensors.items() if array.dtype != np.float32 or not np.isfinite(array).all()]:
         raise InputError(f"the weights of {card.name} are not finite fp32 numbers: {some_of(sorted(bad))}")

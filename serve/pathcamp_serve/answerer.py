@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from PIL import Image
 
-from pathcamp.batch import Case
+from pathcamp.answering.cases import Case
 from pathcamp.engine import Engine
 from pathcamp.routing.router import Route
 from pathcamp.settings import Compute

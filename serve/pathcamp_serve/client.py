@@ -12,10 +12,12 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from pathcamp.answers import Answer
-from pathcamp.data.images import ImageInput, Images, named_images, open_image, read_file
+from pathcamp.data.images import open_image, read_file
 from pathcamp.errors import InputError, PathcampError
 from pathcamp.files import MB
+from pathcamp.inputs import Patient, Subject, Subjects, named
 from pathcamp.settings import Settings
+from pathcamp.slides.sources import SlideSource
 from pathcamp_serve.messages import Failure, LiveTask, Prediction, TaskList
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
@@ -60,18 +62,18 @@ class Client:
     def tasks(self) -> list[LiveTask]:
         return self._request(TaskList, "GET", "/v1/tasks").tasks
 
-    def predict(self, images: Images, prompts: Sequence[str] = (), tasks: Sequence[str] = ()) -> list[Answer]:
+    def predict(self, images: Subjects, prompts: Sequence[str] = (), tasks: Sequence[str] = ()) -> list[Answer]:
         """An answer for each image and question: by image, then prompts, then tasks."""
         return list(self.stream(images, prompts, tasks))
 
-    def stream(self, images: Images, prompts: Sequence[str] = (), tasks: Sequence[str] = ()) -> Iterator[Answer]:
+    def stream(self, images: Subjects, prompts: Sequence[str] = (), tasks: Sequence[str] = ()) -> Iterator[Answer]:
         """As `predict`, one request at a time. Each request sees the tasks that are live when it arrives."""
         form = {"prompt": _texts(prompts), "task": _texts(tasks)}
         questions = len(form["prompt"]) + len(form["task"])
         if not questions:
             raise InputError("ask at least one question, as a prompt or as a task's name")
-        named = named_images(images)
-        while group := [(name, _content(image)) for name, image in islice(named, _FILES_A_REQUEST)]:
+        inputs = named(images)
+        while group := [(name, _content(image)) for name, image in islice(inputs, _FILES_A_REQUEST)]:
             answers = self._ask([content for _, content in group if isinstance(content, bytes)], form, questions)
             for name, content in group:
                 own = islice(answers, questions) if isinstance(content, bytes) else [content] * questions
@@ -117,9 +119,11 @@ def _texts(given: Sequence[str]) -> list[str]:
     return [text.encode(errors="replace").decode() for text in ([given] if isinstance(given, str) else given)]
 
 
-def _content(image: ImageInput) -> bytes | Answer:
+def _content(image: Subject) -> bytes | Answer:
     """The bytes to send, or the error that is all of the image's answers."""
     try:
+        if isinstance(image, Patient | SlideSource):
+            raise InputError("the client sends only tiles and feature files")
         if isinstance(image, bytes):
             return image
         if isinstance(image, str | os.PathLike):

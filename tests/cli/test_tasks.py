@@ -17,7 +17,7 @@ def test_help_imports_nothing_heavy():
 def test_check_counts_the_tiles_and_fails_on_a_fault(tmp_path, tiny_backbone):
     task = write_task(tmp_path, tiny_backbone)
     done = run("check", task, "--json")
-    assert (done.returncode, json.loads(done.stdout)["tiles"]["train"]) == (0, {"pale": 26, "dark": 26})
+    assert (done.returncode, json.loads(done.stdout)["counts"]["train"]) == (0, {"pale": 26, "dark": 26})
     (tmp_path / "lung/dark/bad.png").touch()
     done = run("check", task)
     assert done.returncode == 2 and "bad.png" in done.stderr

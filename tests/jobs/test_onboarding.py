@@ -57,7 +57,7 @@ def test_a_second_onboarding_is_compared_with_the_live_version_and_replaces_it(l
     result = onboard(load_task(lab.tasks / "lung.yaml", ["train.seed=1"]), local=True)
     lineage = Registry().lineage(Registry().version("lung", 2))
     assert (result.version, result.published, live()["lung"]) == (2, True, 2)
-    assert (lineage.parent, lineage.comparison.against, lineage.comparison.tiles) == (1, 1, result.metrics.val.tiles)
+    assert (lineage.parent, lineage.comparison.against, lineage.comparison.count) == (1, 1, result.metrics.val.count)
     assert lineage.task_file == (lab.tasks / "lung.yaml").read_text()
     assert lineage.seed == lineage.settings["train"]["seed"] == 1
 
@@ -65,7 +65,7 @@ def test_a_second_onboarding_is_compared_with_the_live_version_and_replaces_it(l
 def test_the_comparison_leaves_out_what_the_live_version_was_trained_on(lab):
     result = onboard(load_task(lab.tasks / "lung.yaml", ["data.split_seed=1"]), local=True)
     comparison = Registry().lineage(Registry().version("lung", 2)).comparison
-    assert comparison is None or comparison.tiles < result.metrics.val.tiles
+    assert comparison is None or comparison.count < result.metrics.val.count
     assert result.published == (comparison is not None)
 
 
@@ -107,7 +107,7 @@ def test_a_backbone_that_changes_in_training_is_caught(tmp_path, tiny_backbone, 
     from pathcamp.training import loop
 
     def train(model, *rest, real=loop.train):
-        model.top_blocks.blocks[0].layernorm_before.bias.data += 1e-3
+        model.reader.top_blocks.blocks[0].layernorm_before.bias.data += 1e-3
         return real(model, *rest)
 
     monkeypatch.setattr(loop, "train", train)

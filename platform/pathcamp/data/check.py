@@ -1,27 +1,25 @@
 """Finding what is wrong with a task's data before any training."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from pathcamp.data.images import MIN_SIDE, TooSmall, open_image, read_file
-from pathcamp.data.listing import Entry, Listing, list_data, refuse_case_twins
-from pathcamp.data.splits import SHARES, split_units, units_of
-from pathcamp.data.tileset import Tile, TileSet
+from pathcamp.data.cohort import Cohort, Sample
+from pathcamp.data.images import MIN_SIDE, TooSmall
+from pathcamp.data.listing import Listing, list_tiles, refuse_case_twins
+from pathcamp.data.reading import SlideDigests, digest_tile, read_all
+from pathcamp.data.splits import complete_split
 from pathcamp.errors import InputError, some_of
-from pathcamp.lineage import SPLITS, Split
-from pathcamp.progress import Progress, Step, silent
+from pathcamp.lineage import SPLITS
+from pathcamp.progress import Progress, silent
 from pathcamp.task import Task
-from pathcamp.versions import MAX_LABELS
-
-_CHUNK = 256
+from pathcamp.versions import MAX_LABELS, FeatureOrigin
 
 
-def check_data(task: Task, progress: Progress = silent) -> TileSet:
+def check_data(task: Task, progress: Progress = silent) -> Cohort:
     """Reads every file. What makes the data impossible to list is raised; the rest is in `faults` and `notes`."""
-    listing = list_data(task.data)
+    slides = SlideDigests(task.tiling) if task.input == "slides" else None
+    listing = _list_slides(task) if slides else list_tiles(task.data)
     labels = _labels(task, listing)
     faults: list[str] = []
 
@@ -32,27 +30,48 @@ def check_data(task: Task, progress: Progress = silent) -> TileSet:
             lines = "".join(f"\n  {line}" for line in what[:5]) + (f"\n  and {len(what) - 5} more" * (len(what) > 5))
             faults.append(f"{len(what)} {reason}:{lines}\n  Mend that, or add `leave_out: [{fault}]` under `data`.")
 
-    tiles, errors = _read(listing.entries, progress)
+    samples, errors = read_all(listing.samples, slides or digest_tile, progress)
     listing.leave_out(f"under {MIN_SIDE} pixels", [str(error) for error in errors if isinstance(error, TooSmall)])
     found("unreadable", "unreadable", [str(error) for error in errors if not isinstance(error, TooSmall)])
 
-    labels_of = _collect((tile.sha256, tile.label) for tile in tiles)
-    conflicts = sorted((tile for tile in tiles if len(labels_of[tile.sha256]) > 1), key=lambda tile: tile.sha256)
-    listing.leave_out("identical files with different labels", [str(tile.path) for tile in conflicts])
-    tiles = [tile for tile in tiles if len(labels_of[tile.sha256]) == 1]
+    labels_of = _collect((sample.sha256, sample.label) for sample in samples)
+    conflicts = sorted((s for s in samples if len(labels_of[s.sha256]) > 1), key=lambda sample: sample.sha256)
+    listing.leave_out("identical files with different labels", [sample.location for sample in conflicts])
+    by_site = task.data.split_by == "site"
+    given = set() if by_site else {sample.split for sample in listing.samples}
+    samples = [
+        replace(s, split=s.split if given - {None} else "train") for s in samples if len(labels_of[s.sha256]) == 1
+    ]
 
-    leaks = dict(_leaks(tiles))
+    leaks = dict(_leaks(samples))
     found("leaks", "leaked across the split", list(leaks.values()))
-    tiles, origin = _complete_split(
-        [tile for tile in tiles if tile not in leaks], {entry.split for entry in listing.entries}, task.data.split_seed
-    )
+    samples, origin = complete_split([s for s in samples if s not in leaks], given, task.data.split_seed, by_site)
 
-    distinct = {tile.sha256: tile for tile in reversed(tiles)}
-    listing.leave_out("copies of another file", [str(t.path) for t in tiles if distinct[t.sha256] is not t])
-    tiles = sorted(distinct.values(), key=lambda tile: tile.sha256)
-    faults += _missing_classes(tiles, labels)
-    notes = (*listing.notes, *_cautions(tiles))
-    return TileSet(tuple(tiles), labels, origin, dict(listing.left_out), notes, tuple(faults))
+    distinct = {sample.sha256: sample for sample in reversed(samples)}
+    listing.leave_out("copies of another file", [s.location for s in samples if distinct[s.sha256] is not s])
+    samples = sorted(distinct.values(), key=lambda sample: sample.sha256)
+    features = _features(task, slides, faults) if slides else None
+    faults += missing_classes(samples, labels)
+    notes = (*listing.notes, *(slides.notes() if slides else ()), *_cautions(samples))
+    return Cohort(tuple(samples), labels, listing.unit, origin, dict(listing.left_out), notes, tuple(faults), features)
+
+
+def _list_slides(task: Task) -> Listing:
+    from pathcamp.data.slide_listing import list_slides
+
+    return list_slides(task.data)
+
+
+def _features(task: Task, slides: SlideDigests, faults: list[str]) -> FeatureOrigin | None:
+    from pathcamp.data.origins import common_origin
+
+    if not slides.origins:
+        return None
+    if slides.pixel_sizes:
+        faults.append(f"slides ({min(slides.pixel_sizes)}) are mixed with feature files ({min(slides.origins)})")
+    origin, mixed = common_origin(dict(sorted(slides.origins.items())), task.data.extractor)
+    faults += mixed
+    return origin
 
 
 def _labels(task: Task, listing: Listing) -> dict[str, str]:
@@ -69,75 +88,45 @@ def _labels(task: Task, listing: Listing) -> dict[str, str]:
     return labels
 
 
-def _read(entries: list[Entry], progress: Progress) -> tuple[list[Tile], list[InputError]]:
-    def read(entry: Entry) -> Tile | InputError:
-        try:
-            content = read_file(entry.path)
-            open_image(content, str(entry.path))
-        except InputError as error:
-            return error.with_traceback(None)
-        sha256 = hashlib.sha256(content).hexdigest()
-        return Tile(entry.path, sha256, entry.label, entry.group, entry.site, entry.split or "train")
-
-    results: list[Tile | InputError] = []
-    with ThreadPoolExecutor(4) as pool:
-        for start in range(0, len(entries), _CHUNK):
-            results += pool.map(read, entries[start : start + _CHUNK])
-            progress(Step("checking", len(results), len(entries)))
-    return [r for r in results if isinstance(r, Tile)], [r for r in results if isinstance(r, InputError)]
+def _leaks(samples: list[Sample]) -> Iterator[tuple[Sample, str]]:
+    """Each sample whose bytes or patient are also in an earlier part: train before val before test."""
+    first: dict[tuple[str, str | None], Sample] = {}
+    for sample in sorted(samples, key=lambda sample: SPLITS.index(sample.split)):
+        twin = first.setdefault(("bytes", sample.sha256), sample)
+        kin = first.setdefault(("group", sample.group), sample)
+        here = f"{sample.location} in {sample.split}"
+        if twin.split != sample.split:
+            yield sample, f"{here} is the same file as {twin.location} in {twin.split}"
+        elif sample.group is not None and kin.split != sample.split:
+            yield sample, f"{here} is of patient {sample.group}, who is also in {kin.split}"
 
 
-def _leaks(tiles: list[Tile]) -> Iterator[tuple[Tile, str]]:
-    """Each tile whose bytes or patient are also in an earlier part: train before val before test."""
-    first: dict[tuple[str, str | None], Tile] = {}
-    for tile in sorted(tiles, key=lambda tile: SPLITS.index(tile.split)):
-        twin = first.setdefault(("bytes", tile.sha256), tile)
-        kin = first.setdefault(("group", tile.group), tile)
-        if twin.split != tile.split:
-            yield tile, f"{tile.path} in {tile.split} is the same file as {twin.path} in {twin.split}"
-        elif tile.group is not None and kin.split != tile.split:
-            yield tile, f"{tile.path} in {tile.split} is of patient {tile.group}, who is also in {kin.split}"
-
-
-def _complete_split(tiles: list[Tile], given: set[Split | None], seed: int) -> tuple[list[Tile], str]:
-    """Parts that the data does not give are cut from its training tiles."""
-    shares = {split: share for split, share in SHARES.items() if split == "train" or split not in given}
-    if len(shares) == 1:
-        return tiles, "given"
-    pool = [tile for tile in tiles if tile.split == "train"]
-    units = units_of([tile.sha256 for tile in pool], [tile.group for tile in pool])
-    chosen = split_units(units, [tile.label for tile in pool], shares, seed)
-    made = [replace(tile, split=chosen[unit]) for tile, unit in zip(pool, units, strict=True)]
-    how = f"by {'patient' if any(tile.group for tile in pool) else 'tile'}, seed {seed}"
-    origin = f"made {how}" if len(shares) == len(SHARES) else f"given, with {list(shares)[1]} cut from train {how}"
-    return made + [tile for tile in tiles if tile.split != "train"], origin
-
-
-def _missing_classes(tiles: list[Tile], labels: dict[str, str]) -> Iterator[str]:
-    parts = _collect((tile.label, tile.split) for tile in tiles)
+def missing_classes(samples: Iterable[Sample], labels: Iterable[str]) -> Iterator[str]:
+    parts = _collect((sample.label, str(sample.split)) for sample in samples)
     for label in labels:
         if not parts[label]:
-            yield f"the class {label!r} is empty: it has no usable tiles"
+            yield f"the class {label!r} is empty: it has no usable files"
         elif missing := [split for split in SPLITS if split not in parts[label]]:
             yield (
-                f"the class {label!r} has no tiles in {' or '.join(missing)}. "
-                "Each class needs its own patients (or tiles, where there are no patients) in train, val and test."
+                f"the class {label!r} has nothing in {' or '.join(missing)}. "
+                "Each class needs its own patients (or files, where there are no patients) in train, val and test."
             )
 
 
-def _cautions(tiles: list[Tile]) -> Iterator[str]:
-    if not any(tile.group for tile in tiles):
-        yield "no patient ids: if a patient's tiles lie on both sides of the split, every score is inflated"
-    sited = [tile for tile in tiles if tile.site]
-    totals, counts = Counter(tile.label for tile in sited), Counter((tile.site, tile.label) for tile in sited)
-    if len(totals) > 1:
+def _cautions(samples: list[Sample]) -> Iterator[str]:
+    if not any(sample.group for sample in samples):
+        yield "no patient ids: if a patient's files lie on both sides of the split, every score is inflated"
+    sited = [sample for sample in samples if sample.site]
+    totals, counts = Counter(s.label for s in sited), Counter((s.site, s.label) for s in sited)
+    sides = _collect((str(sample.site), str(sample.split)) for sample in sited)
+    if len(totals) > 1 and any(len(splits) > 1 for splits in sides.values()):
         # The balanced accuracy of always answering a site's most typical label.
-        best = [max(counts[site, c] / totals[c] for c in totals) for site in {tile.site for tile in sited}]
-        score, chance = sum(best) / len(totals), 1 / len(totals)
+        score = sum(max(counts[site, c] / totals[c] for c in totals) for site in sides) / len(totals)
+        chance = 1 / len(totals)
         if score - chance > (1 - chance) / 3:
             yield (
                 f"the site alone predicts the label (balanced accuracy {score:.2f}, chance {chance:.2f}), "
-                "which inflates every score. Give a split that holds whole sites out."
+                "which inflates every score. Set `split_by: site` under `data` to hold whole sites out."
             )
 
 

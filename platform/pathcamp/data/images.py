@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,6 @@ from pathcamp.files import MB, read_bytes
 Pixels = NDArray[np.uint8]
 """(height, width, 3)"""
 ImageInput = str | os.PathLike[str] | bytes | Image.Image | Pixels
-Images = ImageInput | Iterable[ImageInput]
 
 MIN_SIDE = 16
 MAX_SIDE = 4096
@@ -49,26 +48,6 @@ def files_under(folder: Path) -> Iterator[Path]:
                 yield from walk(entry, above | {entry.resolve()})
 
     return walk(folder, frozenset({folder.resolve()}))
-
-
-def images_under(folder: Path) -> list[Path]:
-    """Slides and other image formats too, so that each gets an error and none is passed over without a word."""
-    images = [path for path in files_under(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
-    if not images:
-        raise InputError(f"{folder}: holds no PNG, JPEG or TIFF images")
-    return images
-
-
-def named_images(images: Images) -> Iterator[tuple[str, ImageInput]]:
-    """Each image with the name that its answers carry. A folder gives the images under it."""
-    single = isinstance(images, str | os.PathLike | bytes | Image.Image) or getattr(images, "ndim", 4) < 4
-    for place, image in enumerate([images] if single else images):  # type: ignore[arg-type]
-        if not isinstance(image, str | os.PathLike):
-            yield f"image {place}", image if isinstance(image, bytes | Image.Image) else np.asarray(image)
-        elif Path(image).is_dir():
-            yield from ((str(path), path) for path in images_under(Path(image)))
-        else:
-            yield os.fspath(image), image
 
 
 def entries_of(folder: Path) -> list[Path]:

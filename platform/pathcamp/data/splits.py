@@ -1,16 +1,37 @@
-"""Splitting tiles so that each patient stays on one side and every class is in every part."""
+"""Splitting samples so that each patient stays on one side and every class is in every part."""
 
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from pathcamp.data.cohort import Sample
+from pathcamp.errors import InputError
 from pathcamp.lineage import Split
 
 SHARES: dict[Split, float] = {"train": 0.65, "val": 0.15, "test": 0.20}
 
 
-def units_of(hashes: Sequence[str], groups: Sequence[str | None]) -> list[str]:
-    """For each tile, a name that it shares with every tile tied to it by patient or by identical bytes."""
+def complete_split(
+    samples: list[Sample], given: set[Split | None], seed: int, by_site: bool
+) -> tuple[list[Sample], str]:
+    """Parts that the data does not give are cut from its training samples. Also says how the split came to be."""
+    shares = {split: share for split, share in SHARES.items() if split == "train" or split not in given}
+    if len(shares) == 1:
+        return samples, "given"
+    pool = [sample for sample in samples if sample.split == "train"]
+    if by_site and not all(sample.site for sample in pool):
+        raise InputError("data.split_by: site needs a site in every row of the table. Set data.columns.site.")
+    units = units_of(pool, by_site)
+    chosen = split_units(units, [sample.label for sample in pool], shares, seed)
+    made = [replace(sample, split=chosen[unit]) for sample, unit in zip(pool, units, strict=True)]
+    how = f"by {'site' if by_site else 'patient' if any(sample.group for sample in pool) else 'file'}, seed {seed}"
+    origin = f"made {how}" if len(shares) == len(SHARES) else f"given, with {list(shares)[1]} cut from train {how}"
+    return made + [sample for sample in samples if sample.split != "train"], origin
+
+
+def units_of(samples: Sequence[Sample], by_site: bool = False) -> list[str]:
+    """For each sample, a name shared with all that are tied to it by patient, identical bytes or, if asked, site."""
     parent: dict[str, str] = {}
 
     def root(name: str) -> str:
@@ -19,17 +40,18 @@ def units_of(hashes: Sequence[str], groups: Sequence[str | None]) -> list[str]:
             name = parent[name]
         return name
 
-    for sha256, group in zip(hashes, groups, strict=True):
-        if group is not None:
-            first, second = sorted((root(f"group {group}"), root(f"tile {sha256}")))
-            parent[second] = first
-    return [root(f"tile {sha256}") for sha256 in hashes]
+    for sample in samples:
+        for kind, tie in (("group", sample.group), ("site", sample.site if by_site else None)):
+            if tie is not None:
+                first, second = sorted((root(f"{kind} {tie}"), root(f"tile {sample.sha256}")))
+                parent[second] = first
+    return [root(f"tile {sample.sha256}") for sample in samples]
 
 
 def split_units(
     units: Sequence[str], labels: Sequence[str], shares: Mapping[Split, float], seed: int
 ) -> dict[str, Split]:
-    """Depends on the units' names and the seed, and not on the order of the tiles."""
+    """Depends on the units' names and the seed, and not on the order of the samples."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for unit, label in zip(units, labels, strict=True):
         counts[unit][label] += 1

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -24,6 +24,8 @@ class Table:
     header: Cells
     rows: list[tuple[int, Cells]]
     """Each with its number as a spreadsheet shows it, and as many cells as the header."""
+    headless: bool = False
+    """The columns are named 1, 2 and so on."""
 
     def columns_named(self, name: str) -> list[int]:
         return [index for index, title in enumerate(self.header) if plain_name(title) == plain_name(name)]
@@ -34,14 +36,23 @@ def plain_name(title: str) -> str:
     return re.sub(r"[\W_]", "", title).casefold()
 
 
-def read_table(path: Path, names: Collection[str]) -> Table:
-    """The header is the first row of several cells that has one of `names`; rows above it are titles."""
+def read_table(path: Path, names: Collection[str], is_data: Callable[[Cells], bool] = lambda _: False) -> Table:
+    """The header is the first row of several cells that has one of `names`; rows above it are titles.
+
+    Where one of the first rows `is_data` before any is a header, the table has none.
+    """
     wanted = set(map(plain_name, names))
     readings = [_numbered(rows, path) for rows in _readings(path)]
     starts = [list(islice(rows, _TITLE_ROWS)) for rows in readings]
     for start, rest in zip(starts, readings, strict=True):
         for at, (_, header) in enumerate(start):
-            if sum(map(bool, header)) > 1 and wanted & set(map(plain_name, header)):
+            if sum(map(bool, header)) < 2:
+                continue
+            if is_data(header):
+                numbers = [str(place + 1) for place in range(len(header))]
+                rows = [row for row in start if sum(map(bool, row[1])) > 1 or row[0] > start[at][0]]
+                return Table(path, numbers, _body([*rows, *islice(rest, MAX_ROWS + 1)], numbers, path), headless=True)
+            if wanted & set(map(plain_name, header)):
                 return Table(path, header, _body([*start[at + 1 :], *islice(rest, MAX_ROWS + 1)], header, path))
     found = f"its first row is: {some_of(starts[0][0][1], 8)}" if starts and starts[0] else "it is empty"
     raise InputError(

@@ -1,11 +1,12 @@
-"""The image part of a task's key: a Gaussian over frozen features, which tells how unusual a tile is for the task."""
+"""The image part of a tile task's key: a Gaussian over frozen features, which tells how unusual a tile is."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from pathcamp.backbones.encoder import TrunkOutput
 from pathcamp.errors import InputError
 
 FAMILIAR_SHARE = 0.99
@@ -43,21 +44,17 @@ class ImageKey:
     mean: Tensor
     whitening: Tensor
     """Lower triangular: the inverse of the covariance's Cholesky factor."""
-    threshold: float
+    threshold: float = 0
 
     @staticmethod
-    def fit(train: Moments, val: Tensor) -> "ImageKey":
+    def fit(train: Moments) -> "ImageKey":
         factor = torch.linalg.cholesky(shrink(train.covariance, train.count))
         whitening = torch.linalg.solve_triangular(factor, torch.eye(len(factor), dtype=factor.dtype), upper=False)
-        key = ImageKey(train.mean.float(), whitening.float(), 0)
-        distances = key.distances(val)
-        # A few dozen tiles have no 99th percentile to speak of, and their spread says more than their largest.
-        bounds = distances.quantile(FAMILIAR_SHARE, interpolation="higher"), distances.mean() + 3 * distances.std()
-        return replace(key, threshold=float(max(bounds)))
+        return ImageKey(train.mean.float(), whitening.float())
 
-    def distances(self, features: Tensor) -> Tensor:
-        """Mahalanobis distances of (tiles, width) features."""
-        distances: Tensor = ((features.cpu() - self.mean) @ self.whitening.T).norm(dim=1)
+    def distances(self, trunk: TrunkOutput) -> Tensor:
+        """Each tile's Mahalanobis distance."""
+        distances: Tensor = ((trunk.key_features.cpu() - self.mean) @ self.whitening.T).norm(dim=1)
         return distances
 
     def log_densities(self, distances: Tensor) -> Tensor:
@@ -81,6 +78,13 @@ class ImageKey:
         return ImageKey(
             mean, torch.zeros(width, width).masked_scatter_(lower, triangle), float(stored["key.threshold"])
         )
+
+
+def threshold_of(distances: Tensor) -> float:
+    """From validation data. A few dozen have no 99th percentile to speak of, and their spread says more."""
+    return float(
+        max(distances.quantile(FAMILIAR_SHARE, interpolation="higher"), distances.mean() + 3 * distances.std())
+    )
 
 
 def shrink(covariance: Tensor, count: int) -> Tensor:

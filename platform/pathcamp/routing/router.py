@@ -12,7 +12,7 @@ from pathcamp.routing.coverage import Fit, Scope
 from pathcamp.routing.guessing import Guesser
 from pathcamp.routing.sentences import embed
 from pathcamp.routing.wordings import MAX_PROMPT_CHARACTERS, normalise
-from pathcamp.versions import Snapshot, Version
+from pathcamp.versions import Input, Snapshot, Version
 
 MAX_CANDIDATES = 16
 """Past this many tasks that fit the words, the image is not asked to choose."""
@@ -20,10 +20,22 @@ MAX_CANDIDATES = 16
 
 @dataclass(frozen=True)
 class Route:
-    """One version, or several for the image to choose among."""
+    """The versions that the words leave open, for tiles and for slides."""
 
     candidates: tuple[Version, ...]
     match: Match
+
+    def taking(self, kind: Input) -> "Route | Refusal":
+        """One version for this kind of input, or several for the image to choose among."""
+        fitting = [version for version in self.candidates if version.card.input == kind]
+        if not fitting:
+            card = self.candidates[0].card
+            given = "a tile" if kind == "tiles" else "a slide or a feature file"
+            return Refusal("error", f"this is {given}, and {card.name} takes {card.input}")
+        backbones = {version.card.backbone.fingerprint for version in fitting} if len(fitting) > 1 else ()
+        if len(fitting) > MAX_CANDIDATES or len(backbones) > 1:
+            return Refusal("ambiguous", f"the words fit several tasks: {list_tasks(fitting)}")
+        return Route(tuple(fitting), self.match)
 
 
 @dataclass(frozen=True)
@@ -42,7 +54,10 @@ class Router:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self._routable = [version for _, version in sorted(snapshot.live.items()) if version.card.routable]
-        self._registered = {wording: version for version in self._routable for wording in version.card.wordings}
+        self._registered: dict[str, tuple[Version, ...]] = {}
+        for version in self._routable:
+            for wording in version.card.wordings:
+                self._registered[wording] = (*self._registered.get(wording, ()), version)
         self._infer = lru_cache(1024)(self._infer_afresh)
 
     def route(self, prompt: str) -> Route | Refusal:
@@ -50,7 +65,7 @@ class Router:
             return Refusal("error", f"the question is longer than the limit of {MAX_PROMPT_CHARACTERS} characters")
         wording = normalise(prompt)
         if wording in self._registered:
-            return Route((self._registered[wording],), "registered")
+            return Route(self._registered[wording], "registered")
         if owner := self.snapshot.former_wordings.get(wording):
             change = "no longer has it" if owner in self.snapshot.live else "is retired"
             return Refusal("unknown_question", f"this wording was registered to the task {owner}, which {change}")
@@ -60,16 +75,14 @@ class Router:
 
     def _infer_afresh(self, prompt: str) -> Route | Refusal:
         asked = self._guesser.meaning_of(prompt)
-        fits = [scope.fit(asked) for scope in self._scopes]
-        best = max(fits)
-        if best == Fit.NONE:
+        fits = [(scope.fit(asked), version) for scope, version in zip(self._scopes, self._routable, strict=True)]
+        best = {version.card.input: fit for fit, version in sorted(fits, key=lambda pair: pair[0])}
+        candidates = tuple(version for fit, version in fits if Fit.NONE < fit == best[version.card.input])
+        if not candidates:
             closeness = self._words_keys @ embed([prompt])[0]
             nearest = [self._routable[place] for place in closeness.argsort(descending=True)[:3].tolist()]
             return Refusal("unknown_question", f"no task answers this question. Nearest: {list_tasks(nearest)}")
-        candidates = [version for version, fit in zip(self._routable, fits, strict=True) if fit == best]
-        if len(candidates) > MAX_CANDIDATES or len({v.card.backbone.fingerprint for v in candidates}) > 1:
-            return Refusal("ambiguous", f"the words fit several tasks: {list_tasks(candidates)}")
-        return Route(tuple(candidates), "inferred")
+        return Route(candidates, "inferred")
 
     @cached_property
     def _scopes(self) -> list[Scope]:

@@ -13,16 +13,16 @@ from torch import Tensor
 
 from pathcamp.backbones.backbone import Backbone
 from pathcamp.backbones.encoder import READOUTS, TrunkOutput
+from pathcamp.data.cohort import Sample
 from pathcamp.data.images import Pixels, open_image, read_file, resize
-from pathcamp.data.tileset import Tile
 from pathcamp.errors import InputError
 from pathcamp.settings import DiskBudget
 from pathcamp.training.views import VIEWS_REVISION, view_of
 
-View = tuple[Tile, int]
+View = tuple[Sample, int]
 
 
-def pixels_of(tile: Tile, size: int) -> Pixels:
+def pixels_of(tile: Sample, size: int) -> Pixels:
     content = read_file(tile.path)
     if hashlib.sha256(content).hexdigest() != tile.sha256:
         raise InputError(f"{tile.path}: changed while the job ran. Onboard again.")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -21,8 +21,6 @@ Batch = TypeVar("Batch")
 
 # A small set goes round up to once for each view in an epoch, to get about this many steps.
 _FEWEST_STEPS = 16
-# Larger batches are accumulated in parts, which bounds memory.
-_PART = 64
 _WARM_UP = 0.15
 
 
@@ -33,17 +31,19 @@ class Feed(Generic[Batch]):
     classes: Tensor
     fetch: Callable[[Sequence[int], int], Batch]
     """The model's input for these examples, in a given round over the split."""
+    at_once: int = 64
+    """Larger batches are accumulated in parts, which bounds memory."""
 
 
-def train(model: nn.Module, feed: Feed[Batch], val: Feed[Batch], settings: Train, progress: Progress) -> list[Epoch]:
-    """`model` gives log-probabilities. It ends with the weights of the curve's `best_epoch`."""
+def train(model: Any, feed: Feed[Batch], val: Feed[Batch], settings: Train, progress: Progress) -> list[Epoch]:
+    """`model` gives log-probabilities, and `losses` for each example. It ends with the `best_epoch`'s weights."""
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(weights, settings.lr, weight_decay=settings.weight_decay, fused=True)
     batches = math.ceil(len(feed.classes) / settings.batch_size)
     rounds = min(settings.views, math.ceil(_FEWEST_STEPS / batches))
     steps = settings.epochs * rounds * batches
     schedule = LambdaLR(optimiser, lambda step: _rate(step, steps, settings.schedule))
-    class_weights = _balancing(feed.classes) if settings.balance else None
+    class_weights = _balancing(feed.classes) if settings.balance else torch.ones(int(feed.classes.max()) + 1)
     shuffler = np.random.default_rng(settings.seed)
 
     curve: list[Epoch] = []
@@ -54,9 +54,9 @@ def train(model: nn.Module, feed: Feed[Batch], val: Feed[Batch], settings: Train
         note = f"epoch {epoch}" + (f", val F1 {curve[-1].val_macro_f1:.3f}" if curve else "")
         for round_ in range((epoch - 1) * rounds, epoch * rounds):
             for batch in np.array_split(shuffler.permutation(len(feed.classes)), batches):
-                for part in np.array_split(batch, math.ceil(len(batch) / _PART)):
-                    scores = model(feed.fetch(part.tolist(), round_)).cpu()
-                    loss = nll_loss(scores, feed.classes[part], class_weights, reduction="sum") / len(batch)
+                for part in np.array_split(batch, math.ceil(len(batch) / feed.at_once)):
+                    losses = model.losses(feed.fetch(part.tolist(), round_), feed.classes[part]).cpu()
+                    loss = losses @ class_weights[feed.classes[part]] / len(batch)
                     loss.backward()
                     total += loss.item()
                 nn.utils.clip_grad_norm_(weights, 1.0)
@@ -66,9 +66,9 @@ def train(model: nn.Module, feed: Feed[Batch], val: Feed[Batch], settings: Train
                 progress(Step("training", schedule.last_epoch, steps, note))
 
         curve.append(_validate(model, val, epoch, total / (rounds * batches)))
-        if best_epoch(curve) == epoch:
+        if best_epoch(curve, settings) == epoch:
             best = [weight.detach().clone() for weight in weights]
-        elif epoch - best_epoch(curve) >= settings.patience:
+        elif epoch - best_epoch(curve, settings) >= settings.patience:
             progress(Step("training", steps, steps, f"stopped early at epoch {epoch}"))
             break
     for weight, kept in zip(weights, best, strict=True):
@@ -76,14 +76,15 @@ def train(model: nn.Module, feed: Feed[Batch], val: Feed[Batch], settings: Train
     return curve
 
 
-def best_epoch(curve: Sequence[Epoch]) -> int:
-    return max(curve, key=lambda epoch: (epoch.val_macro_f1, -epoch.val_loss)).epoch
+def best_epoch(curve: Sequence[Epoch], settings: Train) -> int:
+    return max(curve, key=lambda epoch: (epoch.val_macro_f1 if settings.keep == "f1" else 0, -epoch.val_loss)).epoch
 
 
 @torch.no_grad()
 def log_probabilities(model: nn.Module, feed: Feed[Batch]) -> Tensor:
     model.eval()
-    return torch.cat([model(feed.fetch(part.tolist(), 0)).cpu() for part in torch.arange(len(feed.classes)).split(32)])
+    parts = torch.arange(len(feed.classes)).split(feed.at_once)
+    return torch.cat([model(feed.fetch(part.tolist(), 0)).cpu() for part in parts])
 
 
 def _validate(model: nn.Module, val: Feed[Batch], epoch: int, train_loss: float) -> Epoch:

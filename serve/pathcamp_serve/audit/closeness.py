@@ -75,7 +75,7 @@ class Closeness:
         return Pair(a, b, words, self._between_images(a.card, b.card))
 
     def _between_images(self, a: Card, b: Card) -> float | None:
-        if a.backbone.fingerprint != b.backbone.fingerprint:
+        if a.backbone.fingerprint != b.backbone.fingerprint or a.bags or b.bags:
             return None
         try:
             return float(_cosines(np.stack([self._image_mean(a.weights), self._image_mean(b.weights)]))[0, 1])

@@ -39,13 +39,13 @@ def test_conflicts_slivers_and_copies_are_left_out_and_counted(tiles):
         "under 16 pixels": 1,
         "copies of another file": 1,
     }
-    assert (len(checked.tiles), checked.faults) == (39, ())
+    assert (len(checked.samples), checked.faults) == (39, ())
     assert "twin.png" in "".join(checked.notes)
 
 
 def test_a_split_that_we_make_keeps_patients_whole(tiles):
     checked = check(table=table(tiles, "patient", lambda _, n: n // 2))
-    assert len({(tile.group, tile.split) for tile in checked.tiles}) == 10
+    assert len({(tile.group, tile.split) for tile in checked.samples}) == 10
     assert not checked.faults and checked.split_origin == "made by patient, seed 0"
 
 
@@ -54,7 +54,7 @@ def test_a_patient_on_both_sides_is_a_fault_or_leaves_the_later_side(tiles):
     assert "in test is of patient p0, who is also in train" in check(table=path).faults[0]
     mended = check(table=path, leave_out=["leaks"])
     assert (mended.faults, mended.left_out) == ((), {"leaked across the split": 2})
-    assert {tile.split for tile in mended.tiles if tile.group == "p0"} == {"train"}
+    assert {tile.split for tile in mended.samples if tile.group == "p0"} == {"train"}
 
 
 def test_identical_bytes_on_both_sides_are_a_leak(tiles):
@@ -78,7 +78,7 @@ def test_empty_classes_and_unreadable_files_are_all_reported_at_once(tiles):
 
 def test_a_class_with_too_few_patients_is_a_fault(tiles):
     (fault,) = check(table=table(tiles, "patient", lambda label, n: n if label == "pale" else f"d{n % 2}")).faults
-    assert "'dark' has no tiles in test" in fault
+    assert "'dark' has nothing in test" in fault
 
 
 def test_a_site_that_predicts_the_label_is_noted(tiles):
@@ -87,6 +87,12 @@ def test_a_site_that_predicts_the_label_is_noted(tiles):
 
     assert noted(lambda label, n: label if n else "other")
     assert not noted(lambda label, n: n % 2)
+
+
+def test_whole_sites_can_be_held_out_in_place_of_a_given_split(tiles):
+    checked = check(table=table(tiles, "site,split", lambda _, n: f"{n % 5},{given_split(n)}"), split_by="site")
+    assert len({(sample.site, sample.split) for sample in checked.samples}) == 5
+    assert not checked.faults and checked.split_origin == "made by site, seed 0"
 
 
 def test_a_class_that_labels_does_not_list_is_refused(tiles):

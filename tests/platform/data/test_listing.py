@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from pathcamp.data.listing import list_data
+from pathcamp.data.listing import list_tiles
 from pathcamp.errors import InputError
 from pathcamp.task import Data
 
@@ -12,8 +12,8 @@ ROWS = [("a/1.png", "0", "007"), ("b/2.png", "None", "8")]
 
 
 def rows(table, **settings):
-    listing = list_data(Data(table=table, **settings))
-    return [(entry.path.relative_to(table.parent).as_posix(), entry.label, entry.group) for entry in listing.entries]
+    listing = list_tiles(Data(table=table, **settings))
+    return [(entry.path.relative_to(table.parent).as_posix(), entry.label, entry.group) for entry in listing.samples]
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_excel_and_parquet_read_as_csv_does(tmp_path):
 
 
 def test_a_row_with_no_label_is_counted(table):
-    assert list_data(Data(table=table(CLEAN + "c.png,,9\n"))).left_out == {"no label": 1}
+    assert list_tiles(Data(table=table(CLEAN + "c.png,,9\n"))).left_out == {"no label": 1}
 
 
 def test_columns_can_be_named_or_ignored(table):
@@ -75,7 +75,7 @@ def test_columns_can_be_named_or_ignored(table):
         ("path,label,Label\na.png,0,1\n", "could each be the label column"),
         (CLEAN + "c.png,grade 1, low,9\n", "row 4: more cells"),
         (CLEAN + 'c.png,"0,9\nd.png,0,9\n', "row 4"),
-        (CLEAN + "c.png,0,\n", "row 4: 'patient' is empty"),
+        (CLEAN + "c.png,0,\n", "row 4: the group column is empty"),
         ("path,label,split\na.png,0,fold1\n", "row 2: the split 'fold1'"),
         ("path,label\n" + "".join(f"{n}.png,0.{n}1\n" for n in range(30)), "continuous"),
         ("path,label,patient\na.png,0,P1\nb.png,0,p1\n", "differ only in case"),
@@ -94,8 +94,8 @@ def test_clutter_is_neither_data_nor_a_class(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "Train/a/deep/loop").symlink_to(tmp_path / "Train/a")
-    listing = list_data(Data(folder=tmp_path))
-    assert [(e.path.name, e.split) for e in listing.entries] == [
+    listing = list_tiles(Data(folder=tmp_path))
+    assert [(e.path.name, e.split) for e in listing.samples] == [
         ("1.PNG", "train"),
         ("2.tif", "train"),
         ("3.jpg", "val"),

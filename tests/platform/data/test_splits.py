@@ -3,6 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pathcamp.data.cohort import Sample
 from pathcamp.data.splits import SHARES, split_units, units_of
 
 
@@ -24,5 +25,5 @@ def test_each_class_is_split_65_15_20_and_the_seed_changes_how():
 
 
 def test_identical_bytes_tie_two_patients_together():
-    units = units_of(["a", "b", "b", "c", "d", "e"], ["1", "1", "2", "2", "3", None])
+    units = units_of([Sample("", "x", group, sha256=h) for h, group in zip("abbcde", [*"11223", None], strict=True)])
     assert len(set(units[:4])) == 1 and len(set(units)) == 3

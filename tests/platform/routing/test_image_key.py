@@ -2,7 +2,8 @@ import numpy as np
 import torch
 from sklearn.covariance import OAS
 
-from pathcamp.routing.image_key import ImageKey, Moments
+from pathcamp.backbones.encoder import TrunkOutput
+from pathcamp.routing.image_key import ImageKey, Moments, threshold_of
 
 
 def test_distances_are_those_of_scikit_learns_shrunk_gaussian_also_after_storage():
@@ -11,7 +12,8 @@ def test_distances_are_those_of_scikit_learns_shrunk_gaussian_also_after_storage
     moments = Moments(12)
     for batch in train.split(32):
         moments.add(batch)
-    key = ImageKey.restore(ImageKey.fit(moments, val).own_tensors(), 12)
-    np.testing.assert_allclose(key.distances(val) ** 2, OAS().fit(train.double()).mahalanobis(val), rtol=1e-3)
-    assert (key.distances(val) > key.threshold).float().mean() <= 0.01
-    assert (key.distances(val + 20) > key.threshold).all()
+    key = ImageKey.restore(ImageKey.fit(moments).own_tensors(), 12)
+    distances, far = (key.distances(TrunkOutput(None, each[:, None])) for each in (val, val + 20))
+    np.testing.assert_allclose(distances**2, OAS().fit(train.double()).mahalanobis(val), rtol=1e-3)
+    assert (distances > threshold_of(distances)).float().mean() <= 0.01
+    assert (far > threshold_of(distances)).all()

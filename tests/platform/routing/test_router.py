@@ -33,7 +33,7 @@ MORE = {
 
 def version(name, prompt, *labels):
     labels, backbone = {label: label for label in labels}, SimpleNamespace(fingerprint="one")
-    fields = {"aliases": (), "routable": True, "words_key": words_key([prompt])}
+    fields = {"aliases": (), "routable": True, "input": "tiles", "words_key": words_key([prompt])}
     return Version(1, Card.model_construct(name=name, prompt=prompt, labels=labels, backbone=backbone, **fields))
 
 

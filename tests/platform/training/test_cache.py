@@ -18,7 +18,7 @@ VIEW_BYTES = (8 + 17) * 32 * 4
 
 @pytest.fixture
 def views(tmp_path):
-    tiles = check_data(Task(name="a", prompt="b", data={"folder": write_tiles(tmp_path / "tiles", each=5)})).tiles
+    tiles = check_data(Task(name="a", prompt="b", data={"folder": write_tiles(tmp_path / "tiles", each=5)})).samples
     return [(tile, view) for tile in tiles for view in range(2)]
 
 

@@ -14,8 +14,13 @@ def feed(classes, flipped=False):
     return Feed(classes, lambda places, _: points[places])
 
 
+class Line(nn.Sequential):
+    def losses(self, points, classes):
+        return nn.functional.nll_loss(self(points), classes, reduction="none")
+
+
 def trained(data, val, **settings):
-    model = nn.Sequential(nn.Linear(1, 2), nn.LogSoftmax(dim=1))
+    model = Line(nn.Linear(1, 2), nn.LogSoftmax(dim=1))
     nn.init.zeros_(model[0].weight)
     return model, train(model, data, val, Train(**{"lr": 0.05} | settings), silent)
 
@@ -38,9 +43,9 @@ def test_a_rare_class_is_not_given_up():
 def test_training_stops_when_validation_stalls_and_keeps_the_best_epoch():
     val = feed(torch.arange(200) % 2, flipped=True)
     model, curve = trained(feed(torch.arange(200) % 2), val, epochs=50, patience=2)
-    assert len(curve) == best_epoch(curve) + 2 < 50
+    assert len(curve) == best_epoch(curve, Train()) + 2 < 50
     kept = macro_f1(val.classes.numpy(), log_probabilities(model, val).argmax(dim=1).numpy())
-    assert kept == curve[best_epoch(curve) - 1].val_macro_f1 > curve[-1].val_macro_f1
+    assert kept == curve[best_epoch(curve, Train()) - 1].val_macro_f1 > curve[-1].val_macro_f1
 
 
 def test_divergence_is_an_error_and_not_a_model():

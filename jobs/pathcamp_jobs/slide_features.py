@@ -1,0 +1,47 @@
+"""Turning a cohort of slides into one of feature files, which every slide task of that backbone then shares."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from pathcamp.data.check import missing_classes
+from pathcamp.data.cohort import Cohort
+from pathcamp.data.origins import origin_of
+from pathcamp.data.slide_listing import source_of
+from pathcamp.errors import InputError, some_of
+from pathcamp.progress import Progress, Step
+from pathcamp.slides.features import read_bag
+from pathcamp.slides.sources import stored_features
+from pathcamp_jobs.embedding import embed
+from pathcamp_jobs.training import TrainingJob
+
+
+def with_features(job: TrainingJob, store: Path, local: bool, progress: Progress) -> Cohort:
+    """Slides that fail are left out and counted. The rest keep their split."""
+    cohort, tiling = job.cohort, job.task.tiling
+    sources = [source_of(sample) for sample in cohort.samples]
+    places = [(source, stored_features(source, job.backbone, tiling, store)) for source in sources]
+    results = list(embed(places, job.backbone, tiling, local=local, progress=progress, compute=job.compute))
+    outcomes = list(zip(cohort.samples, results, strict=True))
+
+    # The slide that could not be read may be the one that a patient's label is about.
+    torn = {s.patient for s, r in outcomes if cohort.unit == "patients" and not (r.features or r.too_little_tissue)}
+    lost: dict[str, list[str]] = {}
+    samples = []
+    for sample, result in outcomes:
+        if not result.features:
+            reason = "too little usable tissue" if result.too_little_tissue else "could not be embedded"
+            lost.setdefault(reason, []).append(str(result.detail))
+        elif sample.patient in torn:
+            lost.setdefault("another of the patient's slides failed", []).append(sample.location)
+        else:
+            samples.append(replace(sample, location=result.features))
+    for reason, what in lost.items():
+        progress(Step.remark(f"left out {len(what)} ({reason}): {some_of(what, 3)}"))
+    if faults := list(missing_classes(samples, cohort.labels)):
+        raise InputError("\n".join(faults))
+    return replace(
+        cohort,
+        samples=tuple(samples),
+        left_out=cohort.left_out | {reason: len(what) for reason, what in lost.items()},
+        features=origin_of(read_bag(samples[0].path, samples[0].location)),
+    )

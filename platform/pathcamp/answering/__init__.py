@@ -1,0 +1,1 @@
+"""From routed questions about inputs to answers."""

@@ -1,0 +1,56 @@
+"""What is asked, and how a task's output becomes an answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pathcamp.answers import Answer, Match
+from pathcamp.inputs import Subject
+from pathcamp.loading import LoadedTask
+from pathcamp.methods.generative import Inputs
+from pathcamp.routing.router import Refusal, Route, list_tasks
+from pathcamp.routing.settling import Likeness, settle
+from pathcamp.versions import Version
+
+Question = Route | Refusal
+Outcome = Answer | Refusal
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    subject: Subject
+    questions: tuple[Question, ...]
+
+
+def likenesses(version: Version, task: LoadedTask, inputs: Inputs) -> list[Likeness]:
+    distances = task.key.distances(inputs)  # type: ignore[arg-type]  # a task's key and its inputs are of one kind
+    pairs = zip((distances <= task.key.threshold).tolist(), task.key.log_densities(distances).tolist(), strict=True)
+    return [Likeness(version, familiar, log_density) for familiar, log_density in pairs]
+
+
+def choose(among: Sequence[Likeness]) -> Likeness | Refusal:
+    tasks = list_tasks([each.version for each in sorted(among, key=lambda each: -each.log_density)])
+    return settle(among) or Refusal(
+        "ambiguous", f"the words fit several tasks, and the image does not settle it: {tasks}"
+    )
+
+
+def answer_of(name: str, match: Match, likeness: Likeness, scores: list[float]) -> Answer:
+    card = likeness.version.card
+    probabilities = dict(zip(card.labels, scores, strict=True))
+    label = max(probabilities, key=probabilities.__getitem__)
+    least = dict(zip(card.labels, card.set_thresholds, strict=True))
+    familiar = likeness.familiar
+    return Answer(
+        input=name,
+        status="answered" if familiar else "unfamiliar",
+        task=card.name,
+        version=likeness.version.number,
+        match=match,
+        prompt=card.prompt,
+        label=label if familiar else None,
+        text=card.labels[label] if familiar else None,
+        probabilities=probabilities,
+        prediction_set=[c for c, p in probabilities.items() if p >= least[c] or c == label] if familiar else None,
+        detail=None if familiar else f"this is unlike the {card.input} that {card.name} was trained on",
+    )

@@ -1,0 +1,138 @@
+"""Finding which column of a table has which role."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pathcamp.data.cohort import Sample
+from pathcamp.data.tables import Table, read_table
+from pathcamp.errors import InputError, some_of
+from pathcamp.lineage import Split
+from pathcamp.task import Columns, clean_id
+
+SPLIT_NAMES: dict[str, Split] = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+
+Usual = Mapping[str, list[tuple[str, ...]]]
+"""For each role, its usual names in tiers. A column of an earlier tier wins; two in one tier are ambiguous."""
+
+_PATIENTS: list[tuple[str, ...]] = [("group", "patient", "patient_id"), ("case", "case_id", "subject", "subject_id")]
+TILE_COLUMNS: Usual = {
+    "path": [("path", "file_path", "image_path", "tile_path"), ("file", "file_name", "image", "tile")],
+    "label": [("label",), ("labels", "class", "diagnosis", "target", "category")],
+    "group": [*_PATIENTS, ("slide", "slide_id")],
+    "site": [("site",), ("centre", "center", "hospital", "institution"), ("scanner",)],
+    "split": [("split",), ("set", "subset", "partition")],
+}
+SLIDE_COLUMNS: Usual = {
+    **TILE_COLUMNS,
+    "path": [
+        ("path", "slide_path", "file_path"),
+        ("slide_id", "slide", "wsi"),
+        ("file", "file_name", "image", "image_id"),
+    ],
+    "group": _PATIENTS,
+    "mpp": [("mpp",)],
+    "regions": [("regions",)],
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    table: Path
+    number: int
+    cells: dict[str, str]
+    """By role, for the roles that the table has."""
+
+    def fault(self, cause: str) -> InputError:
+        return InputError(f"{self.table}, row {self.number}: {cause}")
+
+    def need(self, role: str) -> str:
+        if not self.cells[role]:
+            way_out = "" if role == "path" else f", or set data.columns.{role} to null"
+            raise self.fault(f"the {role} column is empty. Fill it in{way_out}.")
+        return self.cells[role]
+
+    @property
+    def label(self) -> str:
+        return clean_id(self.cells.get("label", ""))
+
+    @property
+    def group(self) -> str | None:
+        return clean_id(self.need("group")) if "group" in self.cells else None
+
+    @property
+    def split(self) -> Split | None:
+        if "split" in self.cells and self.need("split").lower() not in SPLIT_NAMES:
+            raise self.fault(f"the split {self.cells['split']!r} is not train, val or test")
+        return SPLIT_NAMES.get(self.cells.get("split", "").lower())
+
+    @property
+    def mpp(self) -> float | None:
+        text = self.cells.get("mpp", "")
+        try:
+            # No pixel is a thousand microns wide, so a comma can only be a decimal one.
+            mpp = float(text.replace(",", ".")) if text else None
+        except ValueError:
+            mpp = 0
+        if mpp is not None and not 0 < mpp < 1000:
+            raise self.fault(f"the mpp {text!r} is not a number of microns per pixel")
+        return mpp
+
+    def sample(self, location: str) -> Sample:
+        site, regions = clean_id(self.cells.get("site", "")), self.cells.get("regions", "").replace("\\", "/")
+        outlines = self.table.parent / regions if regions else None
+        return Sample(location, self.label, self.group, site or None, self.split, self.mpp, outlines)
+
+
+def names_of(role: str, columns: Columns, usual: Usual) -> list[str]:
+    named = getattr(columns, role)
+    return [named] if named else [name for tier in usual[role] for name in tier]
+
+
+def read_rows(path: Path, columns: Columns, usual: Usual, required: tuple[str, ...]) -> tuple[list[Row], str]:
+    """The header is found by the first required role. Also gives a note of which columns were taken."""
+    table = read_table(path, names_of(required[0], columns, usual))
+    return rows_of(table, find_columns(table, columns, usual), required)
+
+
+def rows_of(table: Table, found: Mapping[str, int], required: Collection[str]) -> tuple[list[Row], str]:
+    for role in required:
+        if role not in found:
+            raise InputError(
+                f"{table.path}: no {role} column among {some_of(table.header, 12)}. Set data.columns.{role}."
+            )
+    rows = [Row(table.path, number, {role: cells[at] for role, at in found.items()}) for number, cells in table.rows]
+    for row in rows:
+        if any("\n" in cell for cell in row.cells.values()):
+            raise row.fault("a cell runs over several lines. Is a quotation mark left open?")
+    return rows, f"{table.path.name}: " + ", ".join(f"{role} is {table.header[at]!r}" for role, at in found.items())
+
+
+def find_columns(table: Table, columns: Columns, usual: Usual, elsewhere: Collection[str] = ()) -> dict[str, int]:
+    """By role. A column that the task file names must be here, unless its role may be `elsewhere`."""
+    found = {}
+    for role, tiers in usual.items():
+        named = getattr(columns, role)
+        if named is None and role in columns.model_fields_set:
+            continue
+        for tier in [(named,)] if named else tiers:
+            places = sorted({place for name in tier for place in table.columns_named(name)})
+            if len(places) > 1:
+                titles = " and ".join(repr(table.header[place]) for place in places)
+                raise InputError(f"{table.path}: {titles} could each be the {role} column. Set data.columns.{role}.")
+            if places:
+                found[role] = places[0]
+                break
+        if named and role not in found and role not in elsewhere:
+            raise InputError(
+                f"{table.path}: no column {named!r} (data.columns.{role}) among {some_of(table.header, 12)}"
+            )
+    return found

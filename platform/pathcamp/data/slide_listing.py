@@ -1,0 +1,99 @@
+"""Which slides or feature files a slide task's `data` names, and what it says of each."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pathcamp.data.cohort import Sample
+from pathcamp.data.columns import SLIDE_COLUMNS, find_columns, rows_of
+from pathcamp.data.listing import Listing, list_folders
+from pathcamp.data.slide_index import SlideIndex, bags_under, features_under, slide_id
+from pathcamp.data.slide_tables import open_slide_table, read_splits, slide_rows
+from pathcamp.errors import InputError
+from pathcamp.inputs import Patient
+from pathcamp.slides.formats import slides_under
+from pathcamp.slides.locations import is_folder
+from pathcamp.slides.sources import SlideSource
+from pathcamp.task import Columns, Data
+
+
+def list_slides(data: Data) -> Listing:
+    # A patient's label says nothing of any one slide, so labels from a table of patients make patients the unit.
+    listing = Listing("patients" if data.unit == "patient" or (data.patients and not data.unit) else "slides")
+    if data.table:
+        _from_table(data, listing)
+    else:
+        assert data.folder
+        list_folders(listing, data.folder, lambda folder: bags_under(str(folder)))
+    if data.splits:
+        _apply_splits(data.splits, listing)
+    if listing.unit == "patients":
+        _one_label_each(listing, data)
+    elif data.patients:
+        listing.notes.append("each slide takes its patient's label, which is wrong for any slide that does not show it")
+    return listing
+
+
+def _from_table(data: Data, listing: Listing) -> None:
+    assert data.table
+    if data.features:
+        files = features_under(str(data.features))
+    else:
+        files = slides_under(data.slides) if data.slides else bags_under(str(data.folder or data.table.parent))
+    index, missing = SlideIndex(files), []
+    for row in listing.labelled(slide_rows(data, index, listing)):
+        if location := index.find(row.need("path")):
+            listing.samples.append(row.sample(location))
+        else:
+            missing.append(row.cells["path"])
+    listing.leave_out("missing files", missing)
+    listed = {sample.location for sample in listing.samples}
+    names = set(map(slide_id, listed))
+    listing.leave_out("files with no label", [file for file in files if slide_id(file) not in names])
+
+
+def _apply_splits(path: Path, listing: Listing) -> None:
+    splits, kept, unplaced = read_splits(path), [], []
+    unlabelled = dict.fromkeys(splits)
+    for sample in listing.samples:
+        name = slide_id(sample.location)
+        name = name if name in splits else name.partition(".")[0]
+        unlabelled.pop(name, None)
+        if name in splits:
+            kept.append(replace(sample, split=splits[name]))
+        else:
+            unplaced.append(sample.location)
+    listing.samples = kept
+    listing.leave_out("in the split file, with no label or no file", list(unlabelled))
+    listing.leave_out("not in the split file", unplaced)
+
+
+def _one_label_each(listing: Listing, data: Data) -> None:
+    if not all(sample.group for sample in listing.samples):
+        raise InputError(
+            f"{data.table or data.folder}: `unit: patient` needs a patient column. Set data.columns.group."
+        )
+    labels = defaultdict(set)
+    for sample in listing.samples:
+        labels[sample.group].add(sample.label)
+    torn = [f"{sample.group}: {sample.location}" for sample in listing.samples if len(labels[sample.group]) > 1]
+    listing.leave_out("patients with conflicting labels", torn)
+    listing.samples = [sample for sample in listing.samples if len(labels[sample.group]) == 1]
+
+
+def source_of(sample: Sample) -> SlideSource:
+    return SlideSource(sample.location, sample.mpp, sample.regions)
+
+
+def read_patients(table: Path, folders: Sequence[str], mpp: float | None = None) -> list[Patient]:
+    """For prediction: each patient of a table, with their slides or feature files from under `folders`."""
+    index = SlideIndex([file for folder in folders for file in (bags_under(folder) if is_folder(folder) else [folder])])
+    opened = open_slide_table(table, Columns(label="unused"), index)
+    usual = {role: SLIDE_COLUMNS[role] for role in ("path", "group", "mpp", "regions")}
+    patients: defaultdict[str, dict[str, SlideSource]] = defaultdict(dict)
+    for row in rows_of(opened, find_columns(opened, Columns(), usual), ("path", "group"))[0]:
+        # A slide that is missing stays in, and fails its patient: it may be the one that holds the tumour.
+        sample = row.sample(index.find(row.need("path")) or row.cells["path"])
+        patients[sample.patient][sample.location] = source_of(replace(sample, mpp=sample.mpp or mpp))
+    return [Patient(name, tuple(slides.values())) for name, slides in patients.items()]

@@ -1,0 +1,77 @@
+"""What a question can be asked about. Needs no torch."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from pathcamp.data.images import IMAGE_SUFFIXES, ImageInput, files_under
+from pathcamp.data.slide_index import bags_under
+from pathcamp.errors import InputError
+from pathcamp.slides.formats import FEATURE_SUFFIXES, is_slide
+from pathcamp.slides.locations import is_folder, shown
+from pathcamp.slides.sources import SlideSource
+from pathcamp.versions import Input
+
+# HDF5, and the two forms in which torch saves a tensor.
+_FEATURE_STARTS = (b"\x89HDF", b"PK\x03\x04", b"\x80\x02")
+
+
+@dataclass(frozen=True)
+class Patient:
+    """Slides or feature files that are answered as one bag."""
+
+    name: str
+    slides: tuple[str | os.PathLike[str] | bytes | SlideSource, ...]
+
+
+Subject = ImageInput | SlideSource | Patient
+Subjects = Subject | Iterable[Subject]
+
+
+def kind_of(subject: Subject) -> Input:
+    """Which tasks can take it."""
+    if isinstance(subject, str | os.PathLike):
+        slide = Path(subject).suffix.lower() in FEATURE_SUFFIXES or is_slide(os.fspath(subject))
+    elif isinstance(subject, bytes):
+        slide = subject.startswith(_FEATURE_STARTS)
+    else:
+        slide = isinstance(subject, SlideSource | Patient)
+    return "slides" if slide else "tiles"
+
+
+def named(subjects: Subjects, kinds: Collection[Input] = ("tiles", "slides")) -> Iterator[tuple[str, Subject]]:
+    """Each with the name that its answers carry. A folder gives what is under it for tasks of these `kinds`."""
+    one = (str, os.PathLike, bytes, Image.Image, SlideSource, Patient)
+    single = isinstance(subjects, one) or getattr(subjects, "ndim", 4) < 4
+    for place, subject in enumerate([subjects] if single else subjects):  # type: ignore[arg-type]
+        if isinstance(subject, Patient | SlideSource):
+            yield subject.name if isinstance(subject, Patient) else shown(subject.location), subject
+        elif not isinstance(subject, str | os.PathLike):
+            yield f"image {place}", subject if isinstance(subject, bytes | Image.Image) else np.asarray(subject)
+        elif _is_folder(location := os.fspath(subject)):
+            yield from ((file, file) for file in _under(location, kinds))
+        else:
+            yield shown(location), location
+
+
+def _is_folder(location: str) -> bool:
+    try:
+        return is_folder(location)
+    except InputError:  # whoever opens it says why, in its own answer
+        return False
+
+
+def _under(folder: str, kinds: Collection[Input]) -> list[str]:
+    """Formats that no task takes are kept, so that each gets an error and none is passed over without a word."""
+    if "://" in folder or set(kinds) == {"slides"}:
+        files = bags_under(folder)
+    else:
+        suffixes = IMAGE_SUFFIXES | (frozenset(FEATURE_SUFFIXES) if "slides" in kinds else frozenset())
+        files = [str(path) for path in files_under(Path(folder)) if path.suffix.lower() in suffixes]
+    if not files:
+        raise InputError(f"{folder}: holds no {' or '.join(sorted(kinds))}")
+    return files

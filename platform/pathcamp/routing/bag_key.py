@@ -1,0 +1,55 @@
+"""The image part of a slide task's key: prototypes of its training tiles.
+
+A Gaussian over a whole cohort's tiles is wide enough to hold most of another organ.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pathcamp.errors import InputError
+
+MOST_PROTOTYPES = 256
+FEWEST_TILES = 10
+"""Behind a prototype, so that none is one image's own data."""
+_NEAREST_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class BagKey:
+    prototypes: Tensor
+    threshold: float = 0
+
+    @staticmethod
+    def fit(tiles: Tensor, seed: int) -> "BagKey":
+        centres, sizes = k_means(tiles, min(MOST_PROTOTYPES, len(tiles) // (2 * FEWEST_TILES) or 1), seed)
+        return BagKey(centres[sizes >= min(FEWEST_TILES, int(sizes.max()))])
+
+    def distances(self, bags: Sequence[Tensor]) -> Tensor:
+        """For each bag, how far its most familiar quarter of tiles lies from any prototype."""
+        return torch.stack([torch.cdist(bag, self.prototypes).amin(dim=1).quantile(_NEAREST_SHARE) for bag in bags])
+
+    def log_densities(self, distances: Tensor) -> Tensor:
+        """Prototypes give no density, so a bag settles between tasks only where just one finds it familiar."""
+        return (distances <= self.threshold).float().log()
+
+    def own_tensors(self) -> dict[str, Tensor]:
+        threshold = torch.tensor([self.threshold])
+        return {"key.mean": self.prototypes.mean(dim=0), "key.prototypes": self.prototypes, "key.threshold": threshold}
+
+    @staticmethod
+    def restore(stored: Mapping[str, Tensor], width: int) -> "BagKey":
+        if stored["key.prototypes"].shape[1:] != (width,):
+            raise InputError(f"the weights do not fit the task: its key should be {width} wide")
+        return BagKey(stored["key.prototypes"], float(stored["key.threshold"]))
+
+
+def k_means(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:
+    """The centres, and how many points each has."""
+    from sklearn.cluster import KMeans
+
+    count = min(count, len(points.unique(dim=0)))
+    fitted = KMeans(count, init="random", n_init=1, max_iter=20, random_state=seed).fit(points.numpy())
+    return torch.from_numpy(fitted.cluster_centers_).float(), torch.from_numpy(fitted.labels_).bincount(minlength=count)

@@ -1,0 +1,120 @@
+from collections import Counter
+
+import h5py
+import pytest
+
+from pathcamp import load_task
+from pathcamp.data.check import check_data
+from pathcamp.data.slide_listing import list_slides
+from pathcamp.data.tables import read_table
+from pathcamp.errors import InputError
+from pathcamp.task import Data
+from tests.bags import bag, save_bag, write_bag_task
+
+
+def touch(folder, names, suffix=".pt"):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}{suffix}").touch()
+    return folder
+
+
+def listed(tmp_path, table, files, **data):
+    (tmp_path / "t.csv").write_text(table)
+    return list_slides(Data(table=tmp_path / "t.csv", features=touch(tmp_path / "f", files), **data))
+
+
+def test_ids_with_dots_and_other_suffixes_find_their_files_and_the_rest_are_counted(tmp_path):
+    listing = listed(tmp_path, "slide_id,label\nA.1.svs,x\nB,y\ngone,x\nC,\n", ["A.1", "deep/B.uuid", "C", "extra"])
+    assert [sample.path.name for sample in listing.samples] == ["A.1.pt", "B.uuid.pt"]
+    assert listing.left_out == {"no label": 1, "missing files": 1, "files with no label": 2}
+
+
+def test_two_slides_of_one_name_need_their_folders(tmp_path):
+    with pytest.raises(InputError, match="'A' could be"):
+        listed(tmp_path, "slide,label\nA,x\n", ["one/A", "two/A"])
+    listing = listed(tmp_path, "slide,label\none/A.svs,x\ntwo\\A.svs,y\n", [])
+    assert [sample.path.parent.name for sample in listing.samples] == ["one", "two"]
+
+
+def test_a_patients_label_is_not_copied_to_slides_and_conflicts_are_left_out(tmp_path):
+    (tmp_path / "p.csv").write_text("PATIENT,label\n1,x\n2,y\n3,y\n")
+    listing = listed(tmp_path, "FILENAME,PATIENT\na,1\nb,1\nc,2\nd,4\n", "abcd", patients=tmp_path / "p.csv")
+    assert (listing.unit, [sample.label for sample in listing.samples]) == ("patients", ["x", "x", "y"])
+    assert (listing.left_out["patients with no slide"], listing.left_out["no label"]) == (1, 1)
+    listing = listed(tmp_path, "slide,patient,label\na,1,x\nb,1,y\nc,2,y\n", "", unit="patient")
+    assert listing.left_out["patients with conflicting labels"] == 2
+
+
+def test_features_of_another_encoder_or_tile_size_are_a_fault(tmp_path, tiny_backbone):
+    path = write_bag_task(tmp_path, tiny_backbone)
+    assert not check_data(load_task(path)).faults
+    assert "data.extractor" in check_data(load_task(path, ["data.extractor=null"])).faults[0]
+
+    save_bag(tmp_path / "features/P1.0.pt", bag(True, 0)[:, :5].copy())
+    for name, extractor, microns in (("P2.0", "made-up", 256), ("P3.0", "made-up", 128), ("P4.0", "uni", 256)):
+        (tmp_path / f"features/{name}.pt").unlink()
+        with h5py.File(tmp_path / f"features/{name}.h5", "w") as file:
+            file["feats"], file["coords"] = bag(False, microns + len(extractor)), bag(False, 0)[:, :2]
+            file.attrs.update(extractor=extractor, tile_size_um=microns, tile_size_px=224)
+    faults = "\n".join(check_data(load_task(path)).faults)
+    assert [name in faults for name in ("P1.0", "P2.0", "P3.0", "P4.0")] == [True, False, True, True]
+
+
+@pytest.mark.parametrize("name", ["tcga_kidney_splits_0.csv", "tcga_kidney_splits_0_bool.csv"])
+def test_clams_split_files(real_data, name):
+    kidney = real_data / "bags/kidney"
+    listing = list_slides(
+        Data(table=kidney / "labels.csv", features=kidney / "features", splits=real_data / "sheets" / name)
+    )
+    assert listing.left_out == {"in the split file, with no label or no file": 26}
+    assert (
+        len(listing.samples) == 905
+        and Counter(sample.split for sample in listing.samples).most_common(1)[0][0] == "train"
+    )
+
+
+def test_stamps_two_tables(real_data):
+    sheets = real_data / "sheets"
+    tables = {"table": sheets / "TCGA-KIRC-DX_SLIDE.csv", "patients": sheets / "TCGA-KIXX-DX_CLINI.xlsx"}
+    with pytest.raises(InputError, match=r"Set data\.columns\.label"):
+        list_slides(Data(**tables, features=real_data / "bags/kidney/features"))
+    listing = list_slides(Data(**tables, features=real_data / "bags/kidney/features", columns={"label": "gender"}))
+    assert listing.unit == "patients" and listing.classes == {"male", "female"} and len(listing.samples) > 400
+    assert all(sample.path.name.startswith(sample.group) for sample in listing.samples)
+
+
+def camelyon16(folder):
+    return touch(folder, [f"{kind}_{n:03}" for kind in ("normal", "tumor", "test") for n in range(1, 161)])
+
+
+def test_transmils_ragged_table(real_data, tmp_path):
+    listing = list_slides(Data(table=real_data / "sheets/camelyon16_fold0.csv", features=camelyon16(tmp_path)))
+    assert listing.classes == {"0", "1"}
+    assert Counter(sample.split for sample in listing.samples) == {"train": 216, "val": 54, "test": 129}
+
+
+def test_a_table_with_no_header_keeps_its_first_row(real_data, tmp_path):
+    data = {"table": real_data / "sheets/camelyon16_reference.csv", "features": camelyon16(tmp_path)}
+    with pytest.raises(InputError, match=r"no header row\. Set data\.columns\.label .*2 \(Tumor\)"):
+        list_slides(Data(**data))
+    listing = list_slides(Data(**data, columns={"label": "4"}))
+    assert (len(listing.samples), listing.samples[0].path.stem) == (129, "test_001")
+    assert listing.classes == {"Macro", "Micro", "None"}
+
+
+def test_patient_rows_and_slide_rows_in_one_table(real_data, tmp_path):
+    table = real_data / "sheets/camelyon17_stage_labels.csv"
+    slides = [cells[0].removesuffix(".tif") for _, cells in read_table(table, ["patient"]).rows if "node" in cells[0]]
+    data = {"table": table, "features": touch(tmp_path, slides)}
+    with pytest.raises(InputError, match=r"Set data\.unit"):
+        list_slides(Data(**data))
+    by_slide, by_patient = (list_slides(Data(**data, unit=unit)) for unit in ("slide", "patient"))
+    assert by_slide.classes == {"negative", "itc", "micro", "macro"} and len(by_slide.samples) == 500
+    assert by_patient.classes == {"pN0", "pN0(i+)", "pN1mi", "pN1", "pN2"}
+    assert set(Counter(sample.group for sample in by_patient.samples).values()) == {5}
+
+
+def test_check_says_that_sites_predict_the_real_labels(real_data):
+    cohort = check_data(load_task(real_data / "tasks/kidney-slides.yaml"))
+    assert not cohort.faults and "the site alone predicts the label" in "".join(cohort.notes)
