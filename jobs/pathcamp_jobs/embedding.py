@@ -143,7 +143,7 @@ def _on_ray(
 
 
 def _shares(compute: Compute) -> Iterator[tuple[int, int]]:
-    """Each worker's CPUs and GPUs. On a shared cluster, half of each node's CPUs are left to what already runs there."""
+    """Each worker's CPUs and GPUs. On a shared cluster, half of each node's CPUs are left to what runs there."""
     import ray
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]

@@ -117,8 +117,7 @@ def _choose_tiles(slide: Slide, overview: Overview, source: SlideSource, tiling:
         chosen = grid.inside(read_region(source.regions, (0, 0) if source.no_crop else slide.offset))
         return chosen, len(chosen) * grid.side**2
     tissue = find_tissue(overview)
-    # What the overview could not show may be tissue, so its tiles are tried, and counted if they are lost.
-    return grid.on_mask(tissue | overview.damaged, overview.downsample), int(tissue.sum()) * overview.downsample**2
+    return tissue.tiles_of(grid), tissue.area
 
 
 def _encode(slide: Slide, grid: Grid, backbone: "Backbone", progress: Progress) -> _Encoded:

@@ -132,6 +132,8 @@ def _dataset(file: h5py.File, name: str) -> Any:
         raise ValueError(f"{name} is compressed with a plug-in; use gzip or lzf")
     if found.chunks and math.prod(found.chunks) * found.dtype.itemsize > found.nbytes + _SPARE_BYTES:
         raise ValueError(f"{name} is stored in chunks far larger than itself")
+    if found.size and found.id.get_space_status() != h5py.h5d.SPACE_STATUS_ALLOCATED:
+        raise ValueError(f"{name} was never written to its end")
     return found
 
 

@@ -7,7 +7,7 @@ from pathcamp.slides.stain import Mask
 
 _FAR = 4
 """In the tile's pixels."""
-_LEAST_SHARPNESS = 0.095
+_LEAST_SHARPNESS = 0.085
 _LEAST_RANGE, _PALE = 12, 180
 
 
@@ -23,7 +23,7 @@ def out_of_focus(tiles: Pixels) -> Mask:
     """For (tiles, side, side, 3). Green carries most of a stain's contrast.
 
     Sharpness is the squared change between neighbouring pixels over that between pixels four apart, which does not
-    depend on how strong the stain is. It falls to 1/16 for a perfectly smooth image; tissue in focus has 0.12 or more.
+    depend on how strong the stain is. It falls to 1/16 for a perfectly smooth image; tissue in focus has 0.1 or more.
     """
     return np.array([_sharpness(tile[..., 1]) < _LEAST_SHARPNESS for tile in tiles], bool)
 

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import PurePath
 from typing import BinaryIO
 
@@ -103,17 +105,21 @@ def _mirax_folder(location: str) -> str:
 
 def _series(location: str) -> tuple[str, str]:
     """The folder and the DICOM series. Any other file, or a damaged one, is a series of its own."""
-    if suffix_of(location) != ".dcm":
-        return split(location)
+    if suffix_of(location) == ".dcm":
+        with suppress(InputError):
+            return split(location)[0], _series_uid(location, stamp(location))
+    return split(location)
+
+
+@lru_cache(1 << 16)
+def _series_uid(location: str, stamp: str) -> str:
+    """Remembered while the file is unchanged, since every slide in a folder asks about all the folder's files."""
     from pydicom.filereader import read_partial
     from pydicom.tag import Tag
 
     last = Tag("SeriesInstanceUID")
-    try:
-        with reading(location) as file:
-            return split(location)[0], str(read_partial(file, lambda tag, *_: tag > last).SeriesInstanceUID)
-    except InputError:
-        return split(location)
+    with reading(location) as file:
+        return str(read_partial(file, lambda tag, *_: tag > last).SeriesInstanceUID)
 
 
 def _header_shows_slide(location: str) -> bool | None:

@@ -10,8 +10,6 @@ from pathcamp.slides.reader import Slide
 from pathcamp.slides.stain import Mask
 from pathcamp.slides.tiling import Tiling
 
-LEAST_COVER = 0.25
-"""The share of a tile that must be tissue. Low, so that a thin core is not lost between two rows."""
 _PROBES = 4
 """Along each side of a tile, to tell whether it is mostly inside an outline."""
 
@@ -31,15 +29,16 @@ class Grid:
     def __getitem__(self, tiles: slice | Mask) -> "Grid":
         return Grid(self.corners[tiles], self.side, self.pixels)
 
-    def on_mask(self, mask: Mask, downsample: int) -> "Grid":
-        """The tiles that a mask of the whole slide covers. `downsample` is level-0 pixels along one of the mask's."""
+    def cover(self, mask: Mask, downsample: int) -> NDArray[np.float64]:
+        """The share of each tile under a mask of the slide. `downsample` is level-0 pixels along one of the mask's."""
         sums = np.pad(mask, ((1, 0), (1, 0))).cumsum(0, dtype=np.int32).cumsum(1, dtype=np.int32)
         size = np.array(mask.shape[::-1])
         start = np.minimum((self.corners + downsample // 2) // downsample, size - 1)
         end = np.maximum((self.corners + self.side + downsample // 2) // downsample, start + 1)
         (left, top), (right, bottom) = start.T, np.minimum(end, size).T
         covered = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
-        return self[covered >= LEAST_COVER * (end - start).prod(axis=1)]
+        shares: NDArray[np.float64] = covered / (end - start).prod(axis=1)
+        return shares
 
     def inside(self, region: shapely.Geometry) -> "Grid":
         """The tiles that lie at least half inside an outline in level-0 pixels."""

@@ -12,17 +12,20 @@ from pathcamp.data.images import entries_of, files_under, is_clutter
 from pathcamp.errors import InputError, PathcampError
 
 _S3 = "s3://"
+_S3_LOCATION = re.compile(r"s3://[\w.-]+(/[^?]*)?")
 _S3_BLOCK_BYTES = 1 << 18
 
 
 def shown(text: str) -> str:
     """Without the user, password and query that a URL in it may hold."""
+    if _S3_LOCATION.fullmatch(text):
+        return text
     return re.sub(r"(://[^\s?]*)\?\S*", r"\1", re.sub(r"://.*@", "://", text))
 
 
 def on_s3(location: str) -> bool:
     """Raises for any other URL."""
-    if "://" in location and not re.fullmatch(r"s3://[\w.-]+(/[^?]*)?", location):
+    if "://" in location and not _S3_LOCATION.fullmatch(location):
         raise InputError(
             f"{shown(location)}: give a path or s3://BUCKET/KEY. Credentials belong in AWS_ACCESS_KEY_ID and "
             "AWS_SECRET_ACCESS_KEY, and another server in AWS_ENDPOINT_URL."

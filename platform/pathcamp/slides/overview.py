@@ -1,4 +1,4 @@
-"""The whole slide at low resolution, in bounded memory. It is read from the pyramid, never from a label or macro image."""
+"""The whole slide at low resolution, in bounded memory. It comes from the pyramid, never a label or macro image."""
 
 import math
 from dataclasses import dataclass

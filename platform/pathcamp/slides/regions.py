@@ -30,7 +30,7 @@ class Outline:
 
 
 def read_outlines(path: Path, offset: tuple[int, int] = (0, 0)) -> list[Outline]:
-    """`offset` is the slide's, since QuPath counts from where the scanned area starts. Points and lines have no area."""
+    """`offset` is the slide's: QuPath counts from where the scanned area starts. Points and lines are left out."""
     try:
         found = json.loads(read_text(path, MAX_BYTES), parse_constant=_refuse)
         features = found if isinstance(found, list) else found.get("features", [found])

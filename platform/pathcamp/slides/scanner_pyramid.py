@@ -12,7 +12,7 @@ _CACHE_BYTES = 256 << 20
 
 
 class ScannerPyramid:
-    """A handle that has failed once fails every later read, so each thread borrows its own and a failed one is closed."""
+    """A handle that has failed once fails every later read, so threads borrow one each and close any that fails."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -11,7 +11,8 @@ Mask = NDArray[np.bool_]
 
 _BLACK = 50
 _LEAST_STAIN = 7
-"""Low enough for the walls of fat cells, and above the noise of glass."""
+"""Just above the noise of glass."""
+_TRACE_OF_PINK = 5
 _SAMPLED = 250_000
 
 
@@ -36,7 +37,9 @@ def glass_colour(pixels: Pixels) -> NDArray[np.int16]:
 def stained(pixels: Pixels, glass: NDArray[np.int16]) -> Mask:
     """A stain absorbs some colours more than others. Dust, shadows and the coverslip's edge are grey."""
     red, green, blue = (np.maximum(glass[channel] - pixels[..., channel], 0) for channel in range(3))
-    found: Mask = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue) >= _LEAST_STAIN
+    coloured = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue) >= _LEAST_STAIN
+    # JPEG keeps the darkness of a fat cell's thin wall, but smears its colour down to a trace of pink.
+    found: Mask = coloured | ((green >= _LEAST_STAIN) & (2 * green - red - blue >= _TRACE_OF_PINK))
     return found
 
 

@@ -1,8 +1,11 @@
 """Where on a slide the tissue is."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from skimage import morphology
 
+from pathcamp.slides.grid import Grid
 from pathcamp.slides.overview import Overview
 from pathcamp.slides.stain import Mask, glass_colour, ink_coloured, stained
 
@@ -12,11 +15,31 @@ _DUST_MICRONS = 20
 _THINNEST_STROKE_MICRONS = 40
 """Anything thinner that has the colour of ink is pigment, blood or a nucleus."""
 _INK_HALO_MICRONS = 60
+LEAST_TISSUE = 0.25
+"""The share of a tile. Low, so that a thin core is not lost between two rows."""
+MOST_INK = 0.25
 
 
-def find_tissue(overview: Overview) -> Mask:
-    """True for each of the overview's pixels that is stained tissue, and not under a pen's ink."""
+@dataclass(frozen=True, eq=False)
+class Tissue:
+    overview: Overview
+    mask: Mask
+    """For each of the overview's pixels: stained tissue that is not under a pen's ink."""
+    ink: Mask
 
+    @property
+    def area(self) -> int:
+        """In square level-0 pixels."""
+        return int(self.mask.sum()) * self.overview.downsample**2
+
+    def tiles_of(self, grid: Grid) -> Grid:
+        """What the overview could not show may be tissue, so its tiles are tried, and counted if they are lost."""
+        downsample = self.overview.downsample
+        grid = grid[grid.cover(self.mask | self.overview.damaged, downsample) >= LEAST_TISSUE]
+        return grid[grid.cover(self.ink, downsample) <= MOST_INK]
+
+
+def find_tissue(overview: Overview) -> Tissue:
     def square(microns: float) -> Mask:
         return np.ones((2 * round(microns / overview.mpp / 2) + 1,) * 2, bool)
 
@@ -28,5 +51,5 @@ def find_tissue(overview: Overview) -> Mask:
     stain = morphology.remove_small_objects(stain, max_size=int((_DUST_MICRONS / overview.mpp) ** 2), connectivity=2)
     # Padded, or the glass between the tissue and the slide's edge would count as a gap.
     gap = square(_FAT_CELL_MICRONS)
-    tissue: Mask = morphology.closing(np.pad(stain, len(gap)), gap)[len(gap) : -len(gap), len(gap) : -len(gap)] & ~ink
-    return tissue
+    closed = morphology.closing(np.pad(stain, len(gap)), gap)[len(gap) : -len(gap), len(gap) : -len(gap)]
+    return Tissue(overview, closed & ~ink, ink)
