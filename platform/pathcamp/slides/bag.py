@@ -11,6 +11,7 @@ from pathcamp.values import Sha256, Value
 
 class Quality(Value):
     tissue_mm2: float = Field(ge=0)
+    """Within the tiles in the bag."""
     out_of_focus: float = Field(ge=0, le=1)
     """The share of the tiles in the bag."""
     unreadable_tiles: NonNegativeInt

@@ -15,7 +15,7 @@ from pathcamp.slides.cutting import cut_tiles
 from pathcamp.slides.features import MAX_BYTES, MAX_TILES
 from pathcamp.slides.focus import blank, out_of_focus
 from pathcamp.slides.grid import Grid, whole_grid
-from pathcamp.slides.overview import Overview, read_overview
+from pathcamp.slides.overview import read_overview
 from pathcamp.slides.reader import Slide, open_slide
 from pathcamp.slides.regions import read_region
 from pathcamp.slides.sources import SlideSource, sha256_of_files, slide_sha256, stored_features
@@ -85,9 +85,14 @@ def attempt_slide(source: SlideSource, backbone: "Backbone", tiling: Tiling, pro
         sha256 = beside.submit(sha256_of_files, slide.files)
         overview = read_overview(slide)
         check_brightfield(overview.image, slide.location)
-        grid, area = _choose_tiles(slide, overview, source, tiling)
+        grid, tissue = whole_grid(slide, tiling), None
+        if source.regions:
+            grid = grid.inside(read_region(source.regions, (0, 0) if source.no_crop else slide.offset))
+        else:
+            grid = (tissue := find_tissue(overview)).tiles_of(grid)
         encoded = _encode(slide, grid, backbone, progress)
     taken, blurred = encoded.taken, encoded.taken[encoded.blurred]
+    area = float(tissue.share_of(taken).sum() if tissue else len(taken)) * grid.side**2
     quality = Quality(
         tissue_mm2=round(area * slide.mpp**2 / 1e6, 4),
         out_of_focus=round(len(blurred) / max(1, len(taken)), 4),
@@ -108,16 +113,6 @@ def attempt_slide(source: SlideSource, backbone: "Backbone", tiling: Tiling, pro
     return Attempt(
         outcome, quality, draw_thumbnail(overview, {TAKEN: taken, OUT_OF_FOCUS: blurred, UNREADABLE: encoded.lost})
     )
-
-
-def _choose_tiles(slide: Slide, overview: Overview, source: SlideSource, tiling: Tiling) -> tuple[Grid, float]:
-    """With the area that they were chosen from, in square level-0 pixels."""
-    grid = whole_grid(slide, tiling)
-    if source.regions:
-        chosen = grid.inside(read_region(source.regions, (0, 0) if source.no_crop else slide.offset))
-        return chosen, len(chosen) * grid.side**2
-    tissue = find_tissue(overview)
-    return tissue.tiles_of(grid), tissue.area
 
 
 def _encode(slide: Slide, grid: Grid, backbone: "Backbone", progress: Progress) -> _Encoded:
@@ -146,6 +141,7 @@ def _encode(slide: Slide, grid: Grid, backbone: "Backbone", progress: Progress) 
 
 
 def _refusal(slide: Slide, source: SlideSource, chosen: int, encoded: _Encoded, area: float) -> InputError | None:
+    """`area` is the tissue's, in square level-0 pixels."""
     name, tiles, blurred = slide.location, len(encoded.taken), int(encoded.blurred.sum())
     if len(encoded.lost) > MOST_UNREADABLE * chosen:
         return InputError(

@@ -12,7 +12,7 @@ Mask = NDArray[np.bool_]
 _BLACK = 50
 _LEAST_STAIN = 7
 """Just above the noise of glass."""
-_TRACE_OF_PINK = 5
+_TRACE_OF_PINK = 3
 _SAMPLED = 250_000
 
 

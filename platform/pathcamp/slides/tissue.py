@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from skimage import morphology
 
 from pathcamp.slides.grid import Grid
@@ -27,16 +28,13 @@ class Tissue:
     """For each of the overview's pixels: stained tissue that is not under a pen's ink."""
     ink: Mask
 
-    @property
-    def area(self) -> int:
-        """In square level-0 pixels."""
-        return int(self.mask.sum()) * self.overview.downsample**2
-
     def tiles_of(self, grid: Grid) -> Grid:
-        """What the overview could not show may be tissue, so its tiles are tried, and counted if they are lost."""
-        downsample = self.overview.downsample
-        grid = grid[grid.cover(self.mask | self.overview.damaged, downsample) >= LEAST_TISSUE]
-        return grid[grid.cover(self.ink, downsample) <= MOST_INK]
+        grid = grid[self.share_of(grid) >= LEAST_TISSUE]
+        return grid[grid.cover(self.ink, self.overview.downsample) <= MOST_INK] if self.ink.any() else grid
+
+    def share_of(self, grid: Grid) -> NDArray[np.float64]:
+        """What the overview could not show may be tissue, so that its tiles are tried, and counted if they are lost."""
+        return grid.cover(self.mask | self.overview.damaged, self.overview.downsample)
 
 
 def find_tissue(overview: Overview) -> Tissue:

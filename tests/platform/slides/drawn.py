@@ -56,14 +56,15 @@ def sparse_slide(path, image, skipped, mpp=0.5, stored=64):
 
 
 def damage(path, stored_tiles, level=0):
-    """Zeroes the second half of each, as a broken copy does."""
+    """Zeroes each, as a broken copy does. A JPEG keeps its first half, which a lenient decoder would accept."""
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages[level]
         places = [(page.dataoffsets[at], page.databytecounts[at]) for at in stored_tiles]
     with path.open("r+b") as file:
         for offset, length in places:
-            file.seek(offset + length // 2)
-            file.write(bytes(length - length // 2))
+            kept = length // 2 if page.compression == tifffile.COMPRESSION.JPEG else 0
+            file.seek(offset + kept)
+            file.write(bytes(length - kept))
     return path
 
 
