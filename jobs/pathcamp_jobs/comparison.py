@@ -1,8 +1,11 @@
 """Scoring a candidate against the live version, which is what the gate decides on."""
 
+from collections.abc import Iterator
+from itertools import groupby
+
 import numpy as np
 
-from pathcamp.data.cohort import Cohort
+from pathcamp.data.cohort import Cohort, Sample
 from pathcamp.engine import Engine
 from pathcamp.errors import PathcampError
 from pathcamp.inputs import Patient, Subject
@@ -25,10 +28,7 @@ def compare(trained: Trained, cohort: Cohort, live: Version, registry: Registry,
     if len({sample.label for sample in fair}) < 2:
         raise PathcampError("under two classes of validation data are left that it knows and was not trained on")
 
-    subjects: list[Subject] = [
-        Patient(files[0].location, tuple(file.path for file in files)) if cohort.features else files[0].path
-        for files in (units[place] for place in places)
-    ]
+    subjects = _subjects([units[place] for place in places], cohort)
     # A label that only the live version has is simply wrong.
     labels = list(dict.fromkeys([*cohort.labels, *live.card.labels]))
     old = []
@@ -43,3 +43,15 @@ def compare(trained: Trained, cohort: Cohort, live: Version, registry: Registry,
         [sample.patient for sample in fair],
     )
     return Comparison(against=live.number, count=len(fair), macro_f1_gain=gain)
+
+
+def _subjects(units: list[list[Sample]], cohort: Cohort) -> Iterator[Subject]:
+    if cohort.features:
+        yield from (Patient(files[0].location, tuple(file.path for file in files)) for files in units)
+    elif units[0][0].cut:
+        from pathcamp.data.annotated_tiles import cut_again
+
+        for _, tiles in groupby((tile for (tile,) in units), lambda tile: tile.location):
+            yield from cut_again(list(tiles)).values()
+    else:
+        yield from (files[0].path for files in units)

@@ -107,10 +107,20 @@ class Data(Value):
     splits: LocalPath | None = None
     unit: Literal["slide", "patient"] | None = None
 
+    annotations: LocalPath | None = None
+    """A folder with a file of outlines for each of `slides`, from which a tile task takes its labels."""
+    tiles_per_slide: int = Field(default=500, ge=1)
+    no_crop: bool = False
+    """The outlines count from the level-0 origin, as in a QuPath project imported with `--no-crop`."""
+
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:
-        if not (self.table or self.folder):
-            raise ValueError("needs `folder` or `table`")
+        if self.annotations and (not self.slides or "://" in self.slides):
+            raise ValueError("`annotations` needs `slides`, as a local folder")
+        if not self.annotations and (stray := {"tiles_per_slide", "no_crop"} & self.model_fields_set):
+            raise ValueError(f"`{min(stray)}` needs `annotations`")
+        if not (self.table or self.folder or self.annotations):
+            raise ValueError("needs `folder` or `table`, or `slides` and `annotations`")
         if sum(map(bool, (self.folder, self.slides, self.features))) > 1:
             raise ValueError("takes one of `folder`, `slides` and `features`")
         return self
@@ -208,8 +218,10 @@ class Task(Value):
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
+        if self.data.annotations and self.input != "tiles":
+            raise ValueError("data.annotations makes a tile task, so it needs `input: tiles`")
         for key in _OF_SLIDES:
-            if getattr(self.data, key) and self.input != "slides":
+            if getattr(self.data, key) and self.input != "slides" and not (key == "slides" and self.data.annotations):
                 raise ValueError(f"data.{key} needs `input: slides`")
         if self.ordinal and not self.labels:
             raise ValueError("`ordinal` needs `labels`, in grade order")

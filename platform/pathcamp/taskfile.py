@@ -20,7 +20,7 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "train": Train,
     "scale": Scale,
 }
-_NOT_BUILT = {"descriptions", "from", "folds", "positive", "sensitivity", "train.shots", "data.annotations"}
+_NOT_BUILT = {"descriptions", "from", "folds", "positive", "sensitivity", "train.shots"}
 
 
 def load_task(path: str | Path, overrides: Sequence[str] = ()) -> Task:

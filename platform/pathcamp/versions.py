@@ -102,6 +102,9 @@ class Card(Value):
     shape: AdapterShape
     bags: Bags | None = None
     """For a slide task."""
+    tiling: Tiling | None = None
+    """For a tile task: the size of its training tiles, where that is known."""
+    benign: tuple[str, ...] = ()
     prompt_tokens: tuple[NonNegativeInt, ...]
     label_tokens: tuple[tuple[NonNegativeInt, ...], ...]
     """Each label's words as the decoder's tokens, closed by its end token."""

@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathcamp.data.cohort import Cohort, Sample
 from pathcamp.data.images import MIN_SIDE, TooSmall
 from pathcamp.data.listing import Listing, list_tiles, refuse_case_twins
-from pathcamp.data.reading import SlideDigests, digest_tile, read_all
+from pathcamp.data.reading import SlideDigests, TileDigests, read_all
 from pathcamp.data.splits import complete_split
 from pathcamp.errors import InputError, some_of
 from pathcamp.lineage import SPLITS
 from pathcamp.progress import Progress, silent
+from pathcamp.slides.tiling import Tiling
 from pathcamp.task import Task
 from pathcamp.versions import MAX_LABELS, FeatureOrigin
 
@@ -19,8 +20,19 @@ from pathcamp.versions import MAX_LABELS, FeatureOrigin
 def check_data(task: Task, progress: Progress = silent) -> Cohort:
     """Reads every file. What makes the data impossible to list is raised; the rest is in `faults` and `notes`."""
     slides = SlideDigests(task.tiling) if task.input == "slides" else None
-    listing = _list_slides(task) if slides else list_tiles(task.data)
-    labels = _labels(task, listing)
+    if task.data.annotations:
+        from pathcamp.data.annotated_tiles import list_annotated
+
+        listing, errors = list_annotated(task, progress)
+        labels, samples = _labels(task, listing), listing.samples
+        tiling: Tiling | None = task.tiling
+    else:
+        listing, tiles = _list_slides(task) if slides else list_tiles(task.data), TileDigests()
+        labels = _labels(task, listing)
+        samples, errors = read_all(listing.samples, slides or tiles, progress)
+        tiling = tiles.tiling(task.data.mpp)
+        if task.data.mpp and not (slides or tiling):
+            listing.notes.append("the tiles are not squares of one size, so `pathcamp map` will ask for their width")
     faults: list[str] = []
 
     def found(fault: str, reason: str, what: list[str]) -> None:
@@ -30,7 +42,6 @@ def check_data(task: Task, progress: Progress = silent) -> Cohort:
             lines = "".join(f"\n  {line}" for line in what[:5]) + (f"\n  and {len(what) - 5} more" * (len(what) > 5))
             faults.append(f"{len(what)} {reason}:{lines}\n  Mend that, or add `leave_out: [{fault}]` under `data`.")
 
-    samples, errors = read_all(listing.samples, slides or digest_tile, progress)
     listing.leave_out(f"under {MIN_SIDE} pixels", [str(error) for error in errors if isinstance(error, TooSmall)])
     found("unreadable", "unreadable", [str(error) for error in errors if not isinstance(error, TooSmall)])
 
@@ -49,11 +60,12 @@ def check_data(task: Task, progress: Progress = silent) -> Cohort:
 
     distinct = {sample.sha256: sample for sample in reversed(samples)}
     listing.leave_out("copies of another file", [s.location for s in samples if distinct[s.sha256] is not s])
-    samples = sorted(distinct.values(), key=lambda sample: sample.sha256)
+    samples = sorted(distinct.values(), key=lambda sample: (sample.file_sha256, sample.sha256))
     features = _features(task, slides, faults) if slides else None
     faults += missing_classes(samples, labels)
     notes = (*listing.notes, *(slides.notes() if slides else ()), *_cautions(samples))
-    return Cohort(tuple(samples), labels, listing.unit, origin, dict(listing.left_out), notes, tuple(faults), features)
+    left_out = dict(listing.left_out)
+    return Cohort(tuple(samples), labels, listing.unit, origin, left_out, notes, tuple(faults), features, tiling)
 
 
 def _list_slides(task: Task) -> Listing:
@@ -75,7 +87,7 @@ def _features(task: Task, slides: SlideDigests, faults: list[str]) -> FeatureOri
 
 
 def _labels(task: Task, listing: Listing) -> dict[str, str]:
-    source = task.data.table or task.data.folder
+    source = task.data.annotations or task.data.table or task.data.folder
     labels = task.labels or {label: label.replace("_", " ") for label in sorted(listing.classes)}
     if unknown := sorted(listing.classes - labels.keys()):
         raise InputError(f"{source}: has the classes {some_of(map(repr, unknown))}, which `labels` does not list")

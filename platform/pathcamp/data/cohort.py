@@ -5,12 +5,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pathcamp.lineage import SPLITS, DataSummary, Example, Split, Unit
+from pathcamp.slides.tiling import Tiling
 from pathcamp.versions import FeatureOrigin
 
 
 @dataclass(frozen=True, slots=True)
+class Cut:
+    """Where on its slide a tile lies, in level-0 pixels."""
+
+    slide_sha256: str
+    x: int
+    y: int
+    side: int
+    pixels: int
+    """The tile's side once it is cut."""
+
+
+@dataclass(frozen=True, slots=True)
 class Sample:
-    """One labelled file: a tile, a slide or a slide's features."""
+    """One labelled file (a tile, a slide or a slide's features), or one tile of an annotated slide."""
 
     location: str
     label: str
@@ -21,7 +34,12 @@ class Sample:
     """A slide's microns per pixel, for a file that does not state it."""
     regions: Path | None = None
     sha256: str = ""
-    """Known once the file has been read."""
+    """Of the file, or of a cut tile's pixels. Known once it has been read."""
+    cut: Cut | None = None
+
+    @property
+    def file_sha256(self) -> str:
+        return self.cut.slide_sha256 if self.cut else self.sha256
 
     @property
     def path(self) -> Path:
@@ -30,12 +48,12 @@ class Sample:
     @property
     def patient(self) -> str:
         """What counts as independent in an interval: the patient, or failing that the file."""
-        return self.group or self.sha256
+        return self.group or self.file_sha256
 
     @property
     def example(self) -> Example:
         assert self.split
-        return Example(self.sha256, self.label, self.split, self.group)
+        return Example(self.file_sha256, self.label, self.split, self.group)
 
 
 @dataclass(frozen=True)
@@ -53,6 +71,8 @@ class Cohort:
     """What stops a job."""
     features: FeatureOrigin | None = None
     """Where the samples are feature files."""
+    tiling: Tiling | None = None
+    """Where the samples are tiles of a known size."""
 
     def part(self, split: Split) -> list[Sample]:
         """One sample for each unit: where the unit is the patient, their first."""

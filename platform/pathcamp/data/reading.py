@@ -33,10 +33,23 @@ def read_all(
     return [r for r in results if isinstance(r, Sample)], [r for r in results if isinstance(r, InputError)]
 
 
-def digest_tile(sample: Sample) -> str:
-    content = read_file(sample.path)
-    open_image(content, sample.location)
-    return hashlib.sha256(content).hexdigest()
+@dataclass
+class TileDigests:
+    """Also gathers the tiles' sizes."""
+
+    sizes: list[tuple[int, int]] = field(default_factory=list)
+
+    def __call__(self, sample: Sample) -> str:
+        content = read_file(sample.path)
+        self.sizes.append(open_image(content, sample.location).size)
+        return hashlib.sha256(content).hexdigest()
+
+    def tiling(self, mpp: float | None) -> Tiling | None:
+        """Where most tiles are squares of one size."""
+        for (width, height), count in Counter(self.sizes).most_common(1):
+            if mpp and width == height and count > len(self.sizes) / 2:
+                return Tiling(mpp=mpp, pixels=width)
+        return None
 
 
 @dataclass

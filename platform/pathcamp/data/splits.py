@@ -31,7 +31,7 @@ def complete_split(
 
 
 def units_of(samples: Sequence[Sample], by_site: bool = False) -> list[str]:
-    """For each sample, a name shared with all that are tied to it by patient, identical bytes or, if asked, site."""
+    """For each sample, a name shared with all that are tied to it by patient, slide, bytes or, if asked, site."""
     parent: dict[str, str] = {}
 
     def root(name: str) -> str:
@@ -41,7 +41,8 @@ def units_of(samples: Sequence[Sample], by_site: bool = False) -> list[str]:
         return name
 
     for sample in samples:
-        for kind, tie in (("group", sample.group), ("site", sample.site if by_site else None)):
+        slide = sample.cut.slide_sha256 if sample.cut else None
+        for kind, tie in (("group", sample.group), ("slide", slide), ("site", sample.site if by_site else None)):
             if tie is not None:
                 first, second = sorted((root(f"{kind} {tie}"), root(f"tile {sample.sha256}")))
                 parent[second] = first

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from pathcamp.backbones.backbone import Backbone
@@ -22,7 +23,16 @@ from pathcamp.training.views import VIEWS_REVISION, view_of
 View = tuple[Sample, int]
 
 
-def pixels_of(tile: Sample, size: int) -> Pixels:
+def pixels_of(tiles: Sequence[Sample], size: int) -> list[Pixels]:
+    if tiles[0].cut:
+        from pathcamp.data.annotated_tiles import cut_again
+
+        cut = cut_again(tiles)
+        return [resize(Image.fromarray(cut[tile]), size) for tile in tiles]
+    return [_from_file(tile, size) for tile in tiles]
+
+
+def _from_file(tile: Sample, size: int) -> Pixels:
     content = read_file(tile.path)
     if hashlib.sha256(content).hexdigest() != tile.sha256:
         raise InputError(f"{tile.path}: changed while the job ran. Onboard again.")
@@ -55,7 +65,8 @@ class TrunkCache:
         return TrunkOutput(tokens.unflatten(1, (-1, width)), readouts.unflatten(1, (-1, width)))
 
     def _compute(self, views: list[View]) -> Tensor:
-        plain = {tile: pixels_of(tile, self._backbone.pinned.image_size) for tile in {tile for tile, _ in views}}
+        tiles = list({tile for tile, _ in views})
+        plain = dict(zip(tiles, pixels_of(tiles, self._backbone.pinned.image_size), strict=True))
         pixels = np.stack([view_of(plain[tile], tile.sha256, number) for tile, number in views])
         trunk = self._backbone.encoder.trunk(torch.from_numpy(pixels), [self._depth])[self._depth]
         parts = trunk.readouts, trunk.tokens.to(self._backbone.hardware.dtype)

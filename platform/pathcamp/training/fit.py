@@ -82,11 +82,12 @@ def fit(task: Task, cohort: Cohort, backbone: Backbone, disk: DiskBudget, progre
     tensors = model.own_tensors() | key.own_tensors()
     weights = save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
     card = Card(
-        **task.model_dump(include={"name", "prompt", "aliases", "routable", "input", "method"}),
+        **task.model_dump(include={"name", "prompt", "aliases", "routable", "input", "method", "benign"}),
         labels=cohort.labels,
         backbone=backbone.pinned,
         shape=task.train.shape,
         bags=course.bags,
+        tiling=cohort.tiling,
         prompt_tokens=tokens.prompt,
         label_tokens=tokens.labels,
         set_thresholds=metrics.set_thresholds(truth, probabilities),

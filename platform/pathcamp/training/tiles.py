@@ -43,7 +43,7 @@ class TileCourse:
     def batches(self, split: Split) -> Iterator[TrunkOutput]:
         tiles, size = self._cohort.part(split), self._backbone.pinned.image_size
         for start in range(0, len(tiles), _BATCH):
-            pixels = np.stack([pixels_of(tile, size) for tile in tiles[start : start + _BATCH]])
+            pixels = np.stack(pixels_of(tiles[start : start + _BATCH], size))
             yield self._backbone.encoder.trunk(torch.from_numpy(pixels), [self._depth])[self._depth]
 
     def _readout_moments(self, cache: TrunkCache, views: list[View], progress: Progress) -> list[Moments]:
