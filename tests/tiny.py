@@ -52,12 +52,16 @@ def write_task(folder, backbone, organ="lung", **settings):
 
 @pytest.fixture(scope="session")
 def tiny_backbone(tmp_path_factory):
+    return save_tiny_backbone(tmp_path_factory.mktemp("backbone"))
+
+
+def save_tiny_backbone(folder):
     from benchmarks.shapes import save_phikon_plip
 
     small = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
     vision = small | {"num_hidden_layers": 4, "image_size": SIZE, "patch_size": 8}
     text = small | {"num_hidden_layers": 2, "vocab_size": 1000}
-    return save_phikon_plip(tmp_path_factory.mktemp("backbone"), vision, text)
+    return save_phikon_plip(folder, vision, text)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from pathcamp.errors import PathcampError
-from pathcamp_cli import embed, predict, registry, serve, tasks, ui
+from pathcamp_cli import embed, maps, predict, registry, serve, tasks, ui
 from pathcamp_cli.output import remark
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 for command in (tasks.demo, tasks.check, tasks.onboard, predict.predict, embed.embed, serve.serve, ui.ui):
     app.command()(command)
+app.command("map")(maps.map_)
 app.add_typer(registry.app, name="registry")
 
 

@@ -13,19 +13,32 @@ Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting, as in train.epochs=2.")
 ]
 Local = Annotated[bool, typer.Option("--local", help="Train in this process, without Ray.")]
+Pictures = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="For annotated slides: where to draw the chosen tiles.  [default: in the home]"),
+]
 
 
-def check(task_file: TaskFile, overrides: Overrides = None, as_json: AsJson = False) -> None:
+def check(task_file: TaskFile, overrides: Overrides = None, pictures: Pictures = None, as_json: AsJson = False) -> None:
     """Check a task file and its data, without training."""
     from pathcamp.data.check import check_data
     from pathcamp.errors import InputError
     from pathcamp.taskfile import load_task
 
     task = load_task(task_file, overrides or ())
+    if pictures and not task.data.annotations:
+        raise InputError(f"--pictures: {task_file} has no data.annotations to draw")
     cohort = check_data(task, ShowProgress())
-    summary = cohort.summary
+    summary, drawn = cohort.summary, []
+    if task.data.annotations:
+        from pathcamp.maps.chosen_tiles import draw_chosen_tiles
+        from pathcamp.settings import Settings
+
+        folder = pictures or Settings.from_env().home / "checks" / task.name
+        drawn = [str(path) for path in draw_chosen_tiles(task, cohort, folder, ShowProgress())]
+        remark(f"The chosen tiles of {len(drawn)} slides are drawn in {folder}.")
     if as_json:
-        found = {"notes": cohort.notes, "faults": cohort.faults}
+        found = {"notes": cohort.notes, "faults": cohort.faults, "pictures": drawn}
         say_json({"task": task.name, "ok": not cohort.faults, "labels": cohort.labels} | summary.model_dump() | found)
     else:
         rows = [

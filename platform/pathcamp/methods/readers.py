@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from pathcamp.backbones.encoder import READOUTS, Encoder, TrunkOutput
 from pathcamp.backbones.lora import AdaptedBlocks
-from pathcamp.methods.aggregators.pooling import Abmil, Aggregator, Clam, Ibmil
+from pathcamp.methods.aggregators.pooling import Abmil, Aggregator, Clam, Ibmil, Pooled
 from pathcamp.methods.aggregators.transmil import Transmil
 from pathcamp.versions import AdapterShape
 
@@ -72,12 +72,16 @@ class BagReader(nn.Module):
         self.outputs = self.aggregator.outputs
 
     def forward(self, bags: Sequence[Tensor]) -> tuple[Tensor, AddLoss]:
-        pooled = [self.aggregator(self.standardise(bag.to(self.standardise.mean.device))) for bag in bags]
+        pooled = [self.pool(bag) for bag in bags]
 
         def add_loss(losses: Tensor, classes: Tensor) -> Tensor:
             return torch.stack(list(map(self.aggregator.loss, losses, pooled, classes.tolist())))
 
         return torch.stack([each.vector for each in pooled]), add_loss
+
+    def pool(self, bag: Tensor) -> Pooled:
+        pooled: Pooled = self.aggregator(self.standardise(bag.to(self.standardise.mean.device)))
+        return pooled
 
     def own_tensors(self) -> dict[str, Tensor]:
         aggregator = self.aggregator.state_dict(prefix="aggregator.", keep_vars=True)

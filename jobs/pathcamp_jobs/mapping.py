@@ -1,0 +1,77 @@
+"""Mapping a cohort of slides, on Ray or in this process. Only the caller's process writes files."""
+
+import json
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pathcamp.engine import Engine
+from pathcamp.errors import InputError
+from pathcamp.maps.mapper import Drawn, Summary, map_slide
+from pathcamp.maps.plan import Plan
+from pathcamp.progress import Progress, Step, silent
+from pathcamp.settings import Compute
+from pathcamp.slides.atomic import written_whole
+from pathcamp.slides.locations import shown
+from pathcamp.slides.sources import SlideSource
+from pathcamp.values import Value
+from pathcamp_jobs.slide_workers import share_out
+
+
+class Mapped(Value):
+    input: str
+    status: Literal["done", "error"]
+    maps: tuple[Summary, ...] = ()
+    detail: str | None = None
+
+
+@dataclass
+class _Mapping:
+    plan: Plan
+    compute: Compute
+    stage: str = "mapping slides"
+
+    def load(self) -> None:
+        self._engine = Engine(self.plan, self.compute)
+        # A task that cannot be loaded stops the run now, and not once for each slide.
+        for request in self.plan.requests:
+            self._engine.loader.task(request.version)
+
+    def do(self, source: SlideSource, progress: Progress) -> list[Drawn]:
+        return map_slide(source, self.plan, self._engine, progress)
+
+
+def map_slides(
+    sources_and_paths: Iterable[tuple[SlideSource, Path]], plan: Plan, *, local: bool, progress: Progress = silent
+) -> Generator[Mapped, None, None]:
+    """One result for each slide, in order. In its path, `.TASK@VERSION.png` and so on replace the suffix."""
+    slides, work = list(sources_and_paths), _Mapping(plan, Compute.from_env())
+    results: dict[int, Mapped] = {}
+    with closing(share_out(work, dict(enumerate(source for source, _ in slides)), local, progress)) as finished:
+        for turn in range(len(slides)):
+            while turn not in results:
+                at, outcome = next(finished)
+                results[at] = _store(*slides[at], outcome)
+                progress(Step(work.stage, len(results), len(slides)))
+            yield results[turn]
+
+
+def _store(source: SlideSource, path: Path, outcome: list[Drawn] | InputError) -> Mapped:
+    name = shown(source.location)
+    if isinstance(outcome, InputError):
+        return Mapped(input=name, status="error", detail=str(outcome))
+    return Mapped(input=name, status="done", maps=tuple(_write(drawn, path, name) for drawn in outcome))
+
+
+def _write(drawn: Drawn, path: Path, name: str) -> Summary:
+    summary = drawn.summary
+    start = path.with_suffix(f".{summary.task}@{summary.version}")
+    # A Ray worker knows the slide by its absolute path.
+    answer = summary.answer and summary.answer.model_copy(update={"input": name})
+    summary = summary.model_copy(update={"answer": answer, "files": tuple(f"{start}.{end}" for end in drawn.files)})
+    for end, content in (drawn.files | {"json": json.dumps(summary.model_dump(), indent=2).encode()}).items():
+        with written_whole(Path(f"{start}.{end}")) as file:
+            file.write(content)
+    return summary

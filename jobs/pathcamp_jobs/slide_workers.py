@@ -1,0 +1,142 @@
+"""Slides shared out among workers, on Ray or in this process. One bad slide never ends the run."""
+
+import os
+from collections import deque
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Generic, Protocol, TypeVar
+
+from pathcamp.errors import InputError, PathcampError
+from pathcamp.progress import Progress, Step, silent
+from pathcamp.settings import Compute
+from pathcamp.slides.locations import absolute, shown
+from pathcamp.slides.sources import SlideSource
+from pathcamp_jobs.cluster import is_private, ray_cluster
+
+_CPUS_FOR_A_WORKER = 4
+_ATTEMPTS = 2
+"""A worker can die because its node was taken away, or because the slide crashes a decoder."""
+
+Made = TypeVar("Made", covariant=True)
+Finished = Generator[tuple[int, Made | InputError], None, None]
+
+
+class Work(Protocol[Made]):
+    """What is done to each slide. It is sent to the workers before it is loaded."""
+
+    stage: str
+    compute: Compute
+
+    def load(self) -> None: ...
+
+    def do(self, source: SlideSource, progress: Progress) -> Made: ...
+
+
+def share_out(work: Work[Made], slides: Mapping[int, SlideSource], local: bool, progress: Progress) -> Finished[Made]:
+    """Each slide's number and outcome, as they finish. Nothing starts until the first is asked for."""
+    return (_here if local else _on_ray)(work, slides, progress)
+
+
+class _Worker(Generic[Made]):
+    def __init__(self, work: Work[Made], threads: int | None = None) -> None:
+        self._work, self._threads = work, threads
+
+    def load(self) -> None:
+        import torch
+
+        if self._threads:
+            torch.set_num_threads(self._threads)
+        self._work.load()
+
+    def attempt(self, source: SlideSource, progress: Progress = silent) -> Made | InputError:
+        try:
+            return self._work.do(source, progress)
+        except InputError as error:
+            return error
+        except PathcampError:
+            raise
+        except Exception as error:  # whatever the slide does to a library
+            return InputError(shown(f"{source.location}: failed with {type(error).__name__}: {error}"))
+
+
+def _here(work: Work[Made], waiting: Mapping[int, SlideSource], progress: Progress) -> Finished[Made]:
+    progress(Step("loading the backbone", 0, 1))
+    worker = _Worker(work)
+    worker.load()
+    for done, (at, source) in enumerate(waiting.items()):
+
+        def within_slide(step: Step, done: int = done) -> None:
+            progress(Step(work.stage, done, len(waiting), f"tile {step.done} of {step.total}"))
+
+        yield at, worker.attempt(source, within_slide)
+
+
+def _on_ray(work: Work[Made], waiting: Mapping[int, SlideSource], progress: Progress) -> Finished[Made]:
+    progress(Step("starting Ray", 0, 1))
+    with ray_cluster():
+        import ray
+
+        shares = list(_shares(work.compute))[: len(waiting)]
+        queue = deque((at, 1) for at in waiting)
+        workers: list[Any] = [None] * len(shares)
+        # Each call in flight, with its worker and its slide and attempt; no slide while the backbone loads.
+        running: dict[Any, tuple[int, tuple[int, int] | None]] = {}
+
+        def start(slot: int) -> None:
+            cpus, gpus = shares[slot]
+            workers[slot] = ray.remote(num_cpus=cpus, num_gpus=gpus)(_Worker).remote(work, cpus)
+            running[workers[slot].load.remote()] = slot, None
+
+        try:
+            for slot in range(len(shares)):
+                start(slot)
+            progress(Step(work.stage, 0, len(waiting)))
+            while True:
+                (call,), _ = ray.wait(list(running))
+                slot, slide = running.pop(call)
+                try:
+                    attempt = ray.get(call)
+                except ray.exceptions.RayError as error:
+                    if slide is None or isinstance(error, ray.exceptions.RayTaskError):
+                        raise PathcampError(f"a Ray worker failed at {work.stage}: {_last_line(error)}") from error
+                    ray.kill(workers[slot])
+                    start(slot)
+                    at, tries = slide
+                    if tries < _ATTEMPTS:
+                        queue.append((at, tries + 1))
+                    else:
+                        yield at, InputError(f"{waiting[at].location}: its worker died {tries} times while reading it")
+                    continue
+                if queue:
+                    following = queue.popleft()
+                    running[workers[slot].attempt.remote(_from_anywhere(waiting[following[0]]))] = slot, following
+                else:
+                    ray.kill(workers[slot])
+                if slide:
+                    yield slide[0], attempt
+        finally:
+            for worker in filter(None, workers):
+                ray.kill(worker)
+
+
+def _shares(compute: Compute) -> Iterator[tuple[int, int]]:
+    """Each worker's CPUs and GPUs. On a shared cluster, half of each node's CPUs are left to what runs there."""
+    import ray
+
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    with_gpu = [node for node in nodes if node.get("GPU") and compute.device != "cpu"]
+    if not nodes or (compute.device == "cuda" and not with_gpu):
+        raise PathcampError(f"Ray has no node with a {'GPU' if nodes else 'CPU'} for the slides")
+    for node in with_gpu or nodes:
+        cpus = max(1, int(node["CPU"]) // (1 if is_private() else 2))
+        workers = min(int(node["GPU"]), cpus) if with_gpu else max(1, cpus // _CPUS_FOR_A_WORKER)
+        yield from [(cpus // workers, int(bool(with_gpu)))] * workers
+
+
+def _from_anywhere(source: SlideSource) -> SlideSource:
+    """A worker has another working folder."""
+    return replace(source, location=absolute(source.location), regions=source.regions and source.regions.absolute())
+
+
+def _last_line(error: Exception) -> str:
+    return str(error).strip().rpartition(os.linesep)[2]

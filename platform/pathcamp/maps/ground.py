@@ -1,0 +1,62 @@
+"""The part of a slide that is mapped, found once for all its tasks, and its tiles at any size."""
+
+from collections.abc import Generator
+from contextlib import closing
+
+import numpy as np
+
+from pathcamp.errors import InputError
+from pathcamp.progress import Progress, Step
+from pathcamp.slides.cutting import Tiles, cut_tiles
+from pathcamp.slides.embedding import MOST_UNREADABLE
+from pathcamp.slides.features import MAX_TILES
+from pathcamp.slides.focus import blank
+from pathcamp.slides.grid import Grid, whole_grid
+from pathcamp.slides.overview import read_overview
+from pathcamp.slides.reader import Slide
+from pathcamp.slides.regions import read_region
+from pathcamp.slides.sources import SlideSource
+from pathcamp.slides.stain import check_brightfield
+from pathcamp.slides.tiling import Tiling
+from pathcamp.slides.tissue import find_tissue
+
+
+class Ground:
+    """The slide's tissue, or the user's regions."""
+
+    def __init__(self, slide: Slide, source: SlideSource) -> None:
+        self.slide, self.source = slide, source
+        self.origin = (0, 0) if source.no_crop else slide.offset
+        """From where QuPath counts, in level-0 pixels."""
+        self.overview = read_overview(slide)
+        check_brightfield(self.overview.image, slide.location)
+        if source.regions:
+            region = read_region(source.regions, self.origin)
+            self._choose = lambda grid: grid.inside(region)
+        else:
+            self._choose = find_tissue(self.overview).tiles_of
+
+    def grid(self, tiling: Tiling, shift: tuple[float, float] = (0, 0)) -> Grid:
+        """`shift` moves every tile right and down by these shares of its side."""
+        whole = whole_grid(self.slide, tiling)
+        moved = Grid(whole.corners + np.round(np.multiply(shift, whole.side)).astype(int), whole.side, whole.pixels)
+        grid: Grid = self._choose(moved[(moved.corners + moved.side // 2 <= self.slide.size).all(axis=1)])
+        if len(grid) > MAX_TILES:
+            raise InputError(
+                f"{self.slide.location}: {len(grid):,} tiles is past the limit of {MAX_TILES:,}. Give --regions."
+            )
+        return grid
+
+    def tiles(self, grid: Grid, batch: int, progress: Progress) -> Generator[Tiles, None, None]:
+        """Without the blank ones, so a batch can be empty. Close the generator before the slide."""
+        done = lost = 0
+        with closing(cut_tiles(self.slide, grid, batch, threads=max(1, batch // 16))) as batches:
+            for tiles in batches:
+                if (lost := lost + len(tiles.lost)) > MOST_UNREADABLE * len(grid):
+                    raise InputError(
+                        f"{self.slide.location}: over {MOST_UNREADABLE:.0%} of the tiles to map are unreadable "
+                        f"({tiles.cause}). Copy or scan it again."
+                    )
+                shown = ~blank(tiles.pixels)
+                yield Tiles(tiles.grid[shown], tiles.pixels[shown], tiles.lost, tiles.cause)
+                progress(Step("mapping tiles", done := done + len(tiles.grid) + len(tiles.lost), len(grid)))
