@@ -8,7 +8,7 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.tiny", "tests.backends", "tests.browser"]
+pytest_plugins = ["tests.tiny", "tests.outlined", "tests.backends", "tests.browser"]
 
 REAL_DATA = os.environ.get("PATHCAMP_TEST_DATA")
 # No test may reach the developer's own registry, store or cluster.

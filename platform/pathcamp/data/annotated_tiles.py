@@ -53,7 +53,7 @@ def list_annotated(task: Task, progress: Progress) -> tuple[Listing, list[InputE
 
 def cut_again(tiles: Sequence[Sample]) -> dict[Sample, Pixels]:
     """Each slide is opened once."""
-    pixels = {}
+    pixels: dict[Sample, Pixels] = {}
     for location, mpp in dict.fromkeys((tile.location, tile.mpp) for tile in tiles):
         with open_slide(location, mpp) as slide:
             pixels |= {tile: _pixels(slide, tile) for tile in tiles if tile.location == location}

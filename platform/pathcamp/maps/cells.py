@@ -33,7 +33,7 @@ class Cells:
 
         def places_of(grid: Grid) -> NDArray[np.int64]:
             columns, rows = np.round(grid.corners / side).astype(np.int64).T
-            return np.add.outer(rows * _ROW + columns, within).ravel()
+            return np.ravel(np.add.outer(rows * _ROW + columns, within))
 
         places = np.sort(places_of(layers[0][0]))
         sums, counts = np.zeros((2, len(places)))

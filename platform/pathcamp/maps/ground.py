@@ -1,6 +1,6 @@
 """The part of a slide that is mapped, found once for all its tasks, and its tiles at any size."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 
 import numpy as np
@@ -30,6 +30,7 @@ class Ground:
         """From where QuPath counts, in level-0 pixels."""
         self.overview = read_overview(slide)
         check_brightfield(self.overview.image, slide.location)
+        self._choose: Callable[[Grid], Grid]
         if source.regions:
             region = read_region(source.regions, self.origin)
             self._choose = lambda grid: grid.inside(region)
@@ -40,7 +41,8 @@ class Ground:
         """`shift` moves every tile right and down by these shares of its side."""
         whole = whole_grid(self.slide, tiling)
         moved = Grid(whole.corners + np.round(np.multiply(shift, whole.side)).astype(int), whole.side, whole.pixels)
-        grid: Grid = self._choose(moved[(moved.corners + moved.side // 2 <= self.slide.size).all(axis=1)])
+        (x, y), (width, height) = (moved.corners + moved.side // 2).T, self.slide.size
+        grid = self._choose(moved[(x <= width) & (y <= height)])
         if len(grid) > MAX_TILES:
             raise InputError(
                 f"{self.slide.location}: {len(grid):,} tiles is past the limit of {MAX_TILES:,}. Give --regions."

@@ -50,7 +50,7 @@ def map_slide(source: SlideSource, plan: Plan, engine: Engine, progress: Progres
     for request in plan.requests:
         card = request.version.card
         passes[card.input, card.backbone.fingerprint, request.tiling].append(request)
-    drawn = {}
+    drawn: dict[str, Drawn] = {}
     with open_slide(source.location, source.mpp) as slide:
         for requests in passes.values():
             slide.check(requests[0].tiling)
