@@ -12,6 +12,8 @@ from pathcamp_serve.replicas import EngineReplica, Ingress, Lent
 from pathcamp_serve.settings import Configuration
 
 LOGGING = {"enable_access_log": False}
+_MOST_FINISHING_SECONDS = 50
+"""For a replica that is scaled away. `serve.delete` gives up after a minute."""
 _SPARE_REQUESTS = 32
 """The ingress's room beyond a full queue, for health checks and for saying that the queue is full."""
 
@@ -50,7 +52,7 @@ def bind(configuration: Configuration, lent: Lent) -> serve.Application:
         # Finds a replica that died while idle.
         health_check_period_s=2,
         graceful_shutdown_wait_loop_s=0.5,
-        graceful_shutdown_timeout_s=limits.max_wait_seconds,
+        graceful_shutdown_timeout_s=min(limits.max_wait_seconds, _MOST_FINISHING_SECONDS),
         logging_config=LOGGING,
     )
     # One replica, so that the metrics and the answer log are whole. It parses requests and runs no model.

@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from pathcamp.errors import InputError, PathcampError
 from pathcamp_jobs.cluster import is_private, ray_cluster
@@ -14,6 +14,7 @@ from pathcamp_serve.guard import check_host
 from pathcamp_serve.settings import Configuration, Scaling
 
 NAME = "pathcamp"
+_DRAIN_SECONDS = 20
 # Nothing of ours blocks an event loop, so Serve's extra threads would only add hand-overs to each request.
 _ONE_LOOP = {"RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0", "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0"}
 
@@ -29,11 +30,21 @@ def endpoint(host: str = "127.0.0.1", port: int = 8000) -> Iterator[str]:
         port = _free(host, port)
         if configuration.auditing.answer_log:
             AnswerLog(configuration.auditing.answer_log)
-        os.environ.update(_ONE_LOOP | dict(os.environ))
     elif not port:
         raise InputError("--port 0 cannot pick a port on a cluster (RAY_ADDRESS); name one")
-    with ray_cluster(), _serving(host, port), _deployed(configuration):
+    with _ray(), _serving(host, port), _deployed(configuration):
         yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+@contextmanager
+def _ray() -> Iterator[None]:
+    """A private Ray's processes inherit `_ONE_LOOP`. This one must not keep it, as it has no event loop."""
+    added = {name: value for name, value in _ONE_LOOP.items() if name not in os.environ}
+    os.environ.update(added)
+    with ray_cluster():
+        for name in added:
+            del os.environ[name]
+        yield
 
 
 def _free(host: str, port: int) -> int:
@@ -53,6 +64,8 @@ def _serving(host: str, port: int) -> Iterator[None]:
 
     from pathcamp_serve.application import LOGGING
 
+    # A filter, since Serve sets this logger's level itself.
+    logging.getLogger("ray.serve").addFilter(lambda record: record.levelno > logging.INFO)
     if theirs := _get_global_client(raise_if_no_controller_running=False):
         http = theirs.http_config
         if (http.host, http.port) != (host, port):
@@ -82,16 +95,20 @@ def _deployed(configuration: Configuration) -> Iterator[None]:
 
     if is_private():
         _check_room(configuration.scaling, ray.cluster_resources())
-    logging.getLogger("ray.serve").setLevel(logging.ERROR)
     # Ray shows a runtime environment in its logs and dashboard, and stores a deployment's arguments. A reference
     # keeps the token and the database's password in this process until a replica asks.
     lent = [ray.put(configuration)]
     try:
         try:
-            serve.run(bind(configuration, lent), name=NAME)
+            ingress = serve.run(bind(configuration, lent), name=NAME)
         except RuntimeError as error:
             raise PathcampError(f"The endpoint did not start: {str(error).strip().splitlines()[-1]}") from None
-        yield
+        try:
+            yield
+        finally:
+            # Serve stops both deployments at once, which would strand the requests queued between them.
+            with suppress(TimeoutError, ray.exceptions.RayError):
+                ingress.drain.remote(_DRAIN_SECONDS).result(timeout_s=_DRAIN_SECONDS + 1)
     finally:
         serve.delete(NAME)
 

@@ -6,18 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import ray
 from ray import serve
-from ray.exceptions import RayActorError
-from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 from ray.serve.handle import DeploymentHandle
 from starlette.types import ASGIApp
 
-from pathcamp_serve.messages import Query, Reply, Report, TaskList, Unavailable
-from pathcamp_serve.settings import Configuration, Limits
+from pathcamp_serve.messages import Query, Reply, Report, TaskList
+from pathcamp_serve.remote import RemoteEngines
+from pathcamp_serve.settings import Configuration
 
 if TYPE_CHECKING:
-    from pathcamp.batch import Case
+    from pathcamp.answering.cases import Case
 
-_REPORT_SECONDS = 3
 _MOST_THREADS = 16
 
 Lent = list["ray.ObjectRef[Configuration]"]
@@ -64,50 +62,16 @@ def _node_cpus() -> int:
     return max(1, int(next(node for node in ray.nodes() if node["NodeID"] == here)["Resources"].get("CPU", 1)))
 
 
-class RemoteEngines:
-    """`Engines` through a Serve handle."""
-
-    def __init__(self, handle: DeploymentHandle[Any], limits: Limits) -> None:
-        self._handle, self._limits = handle, limits
-
-    async def predict(self, query: Query) -> list[Reply]:
-        replies: list[Reply] = await self._call("predict", query)
-        return replies
-
-    async def tasks(self) -> TaskList:
-        tasks: TaskList = await self._call("tasks")
-        return tasks
-
-    async def reports(self) -> list[Report]:
-        try:
-            everyone = self._handle.broadcast("report")
-            results = await everyone.results_async(timeout_s=_REPORT_SECONDS, return_exceptions=True)
-        except (DeploymentUnavailableError, TimeoutError):
-            return []
-        return [result for result in results if isinstance(result, Report)]
-
-    async def _call(self, method: str, *arguments: object) -> Any:
-        limits = self._limits
-        try:
-            async with asyncio.timeout(limits.max_wait_seconds):
-                return await getattr(self._handle, method).remote(*arguments)
-        except BackPressureError:
-            cause = f"The queue is full, at {limits.max_queue} requests (PATHCAMP_MAX_QUEUE)"
-        except RayActorError:
-            cause = "The replica that had this request stopped"
-        except DeploymentUnavailableError:
-            cause = "No replica could start; `serve status` says why"
-        except TimeoutError:
-            cause = f"No answer came within {limits.max_wait_seconds:g} seconds (PATHCAMP_MAX_WAIT_SECONDS)"
-        raise Unavailable(f"{cause}. Send the request again.")
-
-
 @serve.ingress()
 class Ingress:
     def __init__(self, engine: DeploymentHandle[Any], lent: Lent) -> None:
-        self._engine, self._configuration = engine, _configuration(lent)
+        self._configuration = _configuration(lent)
+        self._engines = RemoteEngines(engine, self._configuration.limits)
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
         from pathcamp_serve.api import build_api
 
-        return build_api(RemoteEngines(self._engine, self._configuration.limits), self._configuration)
+        return build_api(self._engines, self._configuration)
+
+    async def drain(self, seconds: float) -> None:
+        await self._engines.drain(seconds)

@@ -5,18 +5,17 @@ import socket
 import threading
 import time
 from contextlib import contextmanager
-from dataclasses import replace
 
 import httpx
+import pytest
 import uvicorn
 
-from pathcamp.versions import Card
+from benchmarks.serving.homes import add_twin
 from pathcamp_registry import Registry
-from pathcamp_registry.store import digest, path_of
+from pathcamp_registry.store import path_of
 from pathcamp_serve.answerer import Answerer
 from pathcamp_serve.api import build_api
 from pathcamp_serve.settings import Configuration
-from tests import made_up
 from tests.tiny import tile
 
 
@@ -38,6 +37,12 @@ def ask(http, *files, **form):
     return response.json()["answers"]
 
 
+def comparable(answers):
+    """As JSON, with the tolerance that another batch needs."""
+    found = [answer.model_dump() for answer in answers]
+    return [a | {"probabilities": a["probabilities"] and pytest.approx(a["probabilities"], abs=1e-5)} for a in found]
+
+
 def eventually(condition, seconds=120):
     """The deadline only ends a test that would otherwise hang."""
     deadline = time.monotonic() + seconds
@@ -47,26 +52,12 @@ def eventually(condition, seconds=120):
     return outcome
 
 
-def add_twin(registry, of="lung", *, publish=True, salt=None, **changes):
-    """A new version with a live task's weights and other fields. A `salt` gives it a weights file of its own."""
-    card = registry.snapshot().live[of].card
-    weights = registry.read(card.weights)
-    if salt:
-        from safetensors.numpy import load, save
-
-        weights = save(load(weights), metadata={"salt": salt})
-        changes |= {"weights": digest(weights), "bytes": len(weights)}
-    card = Card.model_validate(card.model_dump() | changes)
-    version = registry.register(replace(made_up.trained(card.name, labels=card.labels), card=card, weights=weights))
-    if publish:
-        registry.publish(card.name, version.number, force=True, reason="a test")
-    return version
-
-
 def add_opposite(registry):
     """`lung` with its labels swapped."""
     labels = dict(reversed(registry.snapshot().live["lung"].card.labels.items()))
-    return add_twin(registry, name="opposite", prompt="The opposite finding in this lung tissue is", labels=labels)
+    return add_twin(
+        registry, "lung", name="opposite", prompt="The opposite finding in this lung tissue is", labels=labels
+    )
 
 
 def weights_file(home, version):

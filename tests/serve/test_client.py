@@ -13,14 +13,8 @@ from pathcamp_registry import Registry
 from pathcamp_serve import client
 from pathcamp_serve.client import Client
 from pathcamp_serve.messages import Reply, Unavailable
-from tests.serve.endpoints import png, without_ray
+from tests.serve.endpoints import comparable, png, without_ray
 from tests.tiny import PROMPTS, tile
-
-
-def comparable(answers):
-    """Batches differ, and with them the last digits."""
-    found = [answer if isinstance(answer, dict) else answer.model_dump() for answer in answers]
-    return [a | {"probabilities": a["probabilities"] and pytest.approx(a["probabilities"], abs=1e-5)} for a in found]
 
 
 def test_it_takes_what_the_engine_takes_and_gives_the_same_answers(lab, tmp_path, monkeypatch):

@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from benchmarks.serving.homes import add_twin
 from pathcamp.settings import Compute
 from pathcamp_registry import Registry
 from pathcamp_serve import live_tasks
 from pathcamp_serve.answerer import Answerer
 from pathcamp_serve.live_tasks import LiveTasks
 from pathcamp_serve.messages import Query, Upload
-from tests.serve.endpoints import add_twin, eventually, png, weights_file
+from tests.serve.endpoints import eventually, png, weights_file
 from tests.tiny import PROMPTS
 
 
@@ -34,7 +35,7 @@ def answer(replica, task="lung", prompt=None):
 
 def test_a_publish_a_rollback_and_a_retirement_are_picked_up(registry, replica):
     before = answer(replica)
-    add_twin(registry)
+    add_twin(registry, "lung")
     assert answer(replica) == before
     replica.live.poll()
     assert answer(replica).version == 2
@@ -50,7 +51,7 @@ def test_a_publish_a_rollback_and_a_retirement_are_picked_up(registry, replica):
 def test_a_request_keeps_the_versions_it_arrived_with(registry, replica):
     query = Query((Upload("a", png()),), (), ("lung",))
     early = asyncio.run(replica.cases(query))
-    add_twin(registry)
+    add_twin(registry, "lung")
     replica.live.poll()
     replies = asyncio.run(replica.answer(early + asyncio.run(replica.cases(query))))
     assert [reply.answers[0].version for reply in replies] == [1, 2]
@@ -58,7 +59,7 @@ def test_a_request_keeps_the_versions_it_arrived_with(registry, replica):
 
 def test_the_first_task_of_a_new_backbone_is_picked_up(registry, replica):
     backbone = registry.snapshot().live["lung"].card.backbone.model_copy(update={"mean": (0.48, 0.456, 0.406)})
-    add_twin(registry, name="new", prompt="The state of this lung tissue is", backbone=backbone)
+    add_twin(registry, "lung", name="new", prompt="The state of this lung tissue is", backbone=backbone)
     eventually(lambda: replica.live.poll() or "new" in replica.live.snapshot().live)
     assert len(replica.engine.loader.backbones.items()) == 2
     assert answer(replica, "new").version == 1
@@ -80,7 +81,7 @@ def test_a_backbone_that_is_loading_holds_up_no_other_change(registry):
 
 
 def test_altered_weights_leave_the_old_version_until_they_are_mended(lab, registry, replica):
-    file = weights_file(lab.home, add_twin(registry, salt="2"))
+    file = weights_file(lab.home, add_twin(registry, "lung", salt="2"))
     whole = file.read_bytes()
     file.unlink()
     file.write_bytes(whole[:-1] + b"?")
@@ -98,7 +99,7 @@ def test_altered_weights_leave_the_old_version_until_they_are_mended(lab, regist
 def test_a_new_task_that_cannot_load_gives_its_error_and_no_other_tasks_answer(lab, registry, replica):
     wording = "The sub-type of this lung tissue is"
     assert answer(replica, prompt=wording).task == "lung"
-    weights_file(lab.home, add_twin(registry, name="new", prompt=wording, salt="new")).unlink()
+    weights_file(lab.home, add_twin(registry, "lung", name="new", prompt=wording, salt="new")).unlink()
     replica.live.poll()
     assert answer(replica, prompt=wording).status == "error"
     registry.retire("new")
@@ -108,14 +109,14 @@ def test_a_new_task_that_cannot_load_gives_its_error_and_no_other_tasks_answer(l
 
 
 def test_an_old_version_is_not_kept_once_another_task_has_its_wording(lab, registry, replica):
-    weights_file(lab.home, add_twin(registry, prompt="The state of this lung tissue is", salt="2")).unlink()
+    weights_file(lab.home, add_twin(registry, "lung", prompt="The state of this lung tissue is", salt="2")).unlink()
     add_twin(registry, "colon", name="heir", prompt=PROMPTS["lung"])
     replica.live.poll()
     assert answer(replica, prompt=PROMPTS["lung"]).task == "heir"
 
 
 def test_it_serves_what_it_has_while_the_database_is_down(lab, registry, replica):
-    add_twin(registry, publish=False)
+    add_twin(registry, "lung", publish=False)
     before = [answer(replica), answer(replica, "lung@2")]
     database = lab.home / "registry.db"
     whole = database.read_bytes()

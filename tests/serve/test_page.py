@@ -1,8 +1,8 @@
 import pytest
 
+from benchmarks.serving.homes import add_twin
 from pathcamp_registry import Registry
-from tests.browser import browser, page  # noqa: F401
-from tests.serve.endpoints import add_twin, ask, png, without_ray
+from tests.serve.endpoints import ask, png, without_ray
 from tests.tiny import PROMPTS
 
 pytestmark = pytest.mark.slow
@@ -44,7 +44,7 @@ def test_a_tile_is_dropped_and_a_question_picked_or_typed(lab, page):
 def test_text_stays_text_and_a_token_is_given_as_the_password(lab, page, monkeypatch):
     monkeypatch.setenv("PATHCAMP_TOKEN", "sesame")
     with Registry() as registry:
-        add_twin(registry, name="markup", prompt=MARKUP, labels={"a": f"{MARKUP} a", "b": f"{MARKUP} b"})
+        add_twin(registry, "lung", name="markup", prompt=MARKUP, labels={"a": f"{MARKUP} a", "b": f"{MARKUP} b"})
     with without_ray() as http:
         page.set_extra_http_headers({"authorization": "Basic OnNlc2FtZQ=="})
         page.goto(str(http.base_url))

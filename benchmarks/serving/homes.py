@@ -1,0 +1,64 @@
+"""Registries to serve, and what to ask them."""
+
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from safetensors.numpy import load, save
+
+from benchmarks.serving.load import Ask
+from benchmarks.shapes import QUESTIONS, random_tiles, save_phikon_plip, untrained_task
+from pathcamp.backbones.backbone import Backbone
+from pathcamp.backbones.hardware import Hardware
+from pathcamp.backbones.pinning import pin
+from pathcamp.data.listing import list_tiles
+from pathcamp.settings import Compute, Settings
+from pathcamp.taskfile import load_task
+from pathcamp.versions import Card, Version
+from pathcamp_registry import Registry
+from pathcamp_registry.store import digest
+from tests import made_up
+
+TASKS = 5
+_TILES_EACH = 16
+
+
+def add(registry: Registry, card: Card, weights: bytes, publish: bool = True) -> Version:
+    """With a made-up lineage."""
+    version = registry.register(replace(made_up.trained(card.name, labels=card.labels), card=card, weights=weights))
+    if publish:
+        registry.publish(card.name, version.number, force=True, reason="made up")
+    return version
+
+
+def add_twin(registry: Registry, of: str, *, publish: bool = True, salt: str | None = None, **changes) -> Version:
+    """A new version with a live task's weights and other fields. A `salt` gives it a weights file of its own."""
+    card = registry.record(of).version.card
+    weights = registry.read(card.weights)
+    if salt:
+        weights = save(load(weights), metadata={"salt": salt})
+        changes |= {"weights": digest(weights), "bytes": len(weights)}
+    return add(registry, Card.model_validate(card.model_dump() | changes), weights, publish)
+
+
+def vit_b(home: Path) -> list[Ask]:
+    """Untrained tasks with Phikon's and PLIP's shapes."""
+    backbone = Backbone(pin(save_phikon_plip(home / "models")), Hardware.choose(Compute(device="cpu")))
+    questions = list(QUESTIONS.items())[:TASKS]
+    with Registry(Settings(home=home)) as registry:
+        for name, (prompt, labels) in questions:
+            add(registry, *untrained_task(backbone, name, prompt, labels))
+    return [Ask(tile, questions[place % TASKS][1][0]) for place, tile in enumerate(random_tiles(TASKS * _TILES_EACH))]
+
+
+def real(source: Path, home: Path) -> list[Ask]:
+    """Copies a home in which the task files of `PATHCAMP_TEST_DATA` are live, and asks each about its own tiles."""
+    shutil.copytree(source, home, ignore=shutil.ignore_patterns("cache", "runs"), dirs_exist_ok=True)
+    files = sorted(Path(os.environ["PATHCAMP_TEST_DATA"], "tasks").glob("*.yaml"))
+    by_task = []
+    for task in (task for task in map(load_task, files) if task.input == "tiles"):
+        tiles = list_tiles(task.data).samples
+        spread = tiles[:: len(tiles) // _TILES_EACH][:_TILES_EACH]
+        by_task.append([Ask(Path(tile.location).read_bytes(), task.prompt) for tile in spread])
+    return [ask for turn in zip(*by_task, strict=True) for ask in turn]

@@ -1,0 +1,76 @@
+"""The ingress's side of the calls to the engine's replicas."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ray.exceptions import RayActorError
+from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
+from ray.serve.handle import DeploymentHandle
+
+from pathcamp_serve.messages import Query, Reply, Report, TaskList, Unavailable
+from pathcamp_serve.settings import Limits
+
+_REPORT_SECONDS = 2
+_BUSY = f"A replica was too busy to report within {_REPORT_SECONDS} seconds"
+
+
+class RemoteEngines:
+    """`Engines` through a Serve handle."""
+
+    def __init__(self, handle: DeploymentHandle[Any], limits: Limits) -> None:
+        self._handle, self._limits = handle, limits
+        self._reports: list[Report] = []
+        self._in_flight, self._stopping = 0, False
+
+    async def predict(self, query: Query) -> list[Reply]:
+        replies: list[Reply] = await self._call("predict", query)
+        return replies
+
+    async def tasks(self) -> TaskList:
+        tasks: TaskList = await self._call("tasks")
+        return tasks
+
+    async def reports(self) -> list[Report]:
+        """A full replica makes even this call wait. Busy is not down, so the last reports then stand."""
+        if self._stopping:
+            return []
+        try:
+            everyone = self._handle.broadcast("report")
+            results = await everyone.results_async(timeout_s=_REPORT_SECONDS, return_exceptions=True)
+        except DeploymentUnavailableError:
+            results = []
+        except TimeoutError:
+            last = self._reports or ([Report((), 0)] if self._in_flight else [])
+            return [replace(report, problems=(*report.problems, _BUSY)) for report in last]
+        self._reports = [result for result in results if isinstance(result, Report)]
+        return self._reports
+
+    async def drain(self, seconds: float) -> None:
+        """Refuses further calls, and waits for those that have begun."""
+        self._stopping = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._in_flight:
+                    await asyncio.sleep(0.05)
+
+    async def _call(self, method: str, *arguments: object) -> Any:
+        if self._stopping:
+            raise Unavailable("The endpoint is stopping.")
+        limits = self._limits
+        self._in_flight += 1
+        try:
+            async with asyncio.timeout(limits.max_wait_seconds):
+                return await getattr(self._handle, method).remote(*arguments)
+        except BackPressureError:
+            cause = f"The queue is full, at {limits.max_queue} requests (PATHCAMP_MAX_QUEUE)"
+        except RayActorError:
+            cause = "The replica that had this request stopped"
+        except DeploymentUnavailableError:
+            cause = "No replica could start; `serve status` says why"
+        except TimeoutError:
+            cause = f"No answer came within {limits.max_wait_seconds:g} seconds (PATHCAMP_MAX_WAIT_SECONDS)"
+        finally:
+            self._in_flight -= 1
+        raise Unavailable(f"{cause}. Send the request again.")

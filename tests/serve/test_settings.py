@@ -1,0 +1,29 @@
+"""What the command refuses before it starts Ray."""
+
+import pytest
+
+from pathcamp import PathcampError
+from pathcamp_serve.endpoint import endpoint
+
+
+@pytest.mark.parametrize(
+    ("variables", "named"),
+    [
+        ({"PATHCAMP_MIN_REPLICAS": "0"}, "PATHCAMP_MIN_REPLICAS"),
+        ({"PATHCAMP_MIN_REPLICAS": "3", "PATHCAMP_MAX_REPLICAS": "2"}, "PATHCAMP_MAX_REPLICAS"),
+        ({"PATHCAMP_REPLICA_GPUS": "half"}, "PATHCAMP_REPLICA_GPUS"),
+        ({"PATHCAMP_MAX_REQUEST_MB": "inf"}, "PATHCAMP_MAX_REQUEST_MB"),
+        ({"PATHCAMP_ANSWER_LOG": "/"}, "PATHCAMP_ANSWER_LOG"),
+        ({"PATHCAMP_DB": "mysql://localhost"}, "PATHCAMP_DB"),
+    ],
+)
+def test_a_wrong_setting_is_named(monkeypatch, variables, named):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(PathcampError, match=named), endpoint(port=0):
+        pass
+
+
+def test_other_machines_are_not_let_in_without_a_token():
+    with pytest.raises(PathcampError, match="PATHCAMP_TOKEN"), endpoint("0.0.0.0", 0):
+        pass
