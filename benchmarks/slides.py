@@ -25,7 +25,7 @@ import tifffile
 from PIL import Image
 
 from benchmarks.built_slides import build_slide, stating
-from pathcamp.data.images import Pixels, images_under
+from pathcamp.data.images import TILE_SUFFIXES, Pixels, files_under
 from pathcamp.slides.cutting import cut_tiles
 from pathcamp.slides.grid import Grid, whole_grid
 from pathcamp.slides.overview import read_overview
@@ -40,7 +40,7 @@ _STORED = 256
 
 def slide_from(tiles: Path, path: Path, mpp: float, side: int) -> Path:
     """Of about `side` pixels. Tiles keep their own pixels, so the JPEG holds as much detail as a scan's."""
-    files = images_under(tiles)
+    files = [file for file in files_under(tiles) if file.suffix.lower() in TILE_SUFFIXES]
     across = side // Image.open(files[0]).width
     return build_slide(
         path, [[files[(y * across + x) % len(files)] for x in range(across)] for y in range(across)], mpp

@@ -11,6 +11,7 @@ from PIL import Image
 
 from pathcamp.data.images import MAX_SIDE, SLIDE_SUFFIXES
 from pathcamp.errors import InputError
+from pathcamp.files import MB
 from pathcamp.progress import Progress, Step, silent
 from pathcamp.slides.locations import files_in, is_folder, reading, split, stamp
 
@@ -23,6 +24,7 @@ CLOSED_SUFFIXES = frozenset(
 """Scanner formats that neither OpenSlide nor tifffile reads."""
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 PLAIN_SUFFIXES = frozenset({".png", ".jpg", ".jpeg"})
+MAX_OUTLINE_BYTES = 200 * MB
 
 _OME_SUFFIXES = frozenset({".ome.tif", ".ome.tiff", ".ome.btf", ".ome.tf2", ".ome.tf8"})
 _SCANNER_SUFFIXES = SLIDE_SUFFIXES | CLOSED_SUFFIXES | _OME_SUFFIXES | {".btf", ".qptiff", ".avs"}

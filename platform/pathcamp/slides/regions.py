@@ -11,9 +11,8 @@ from shapely.errors import ShapelyError
 from shapely.geometry import shape
 
 from pathcamp.errors import InputError
-from pathcamp.files import MB, read_text
-
-MAX_BYTES = 200 * MB
+from pathcamp.files import read_text
+from pathcamp.slides.formats import MAX_OUTLINE_BYTES
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Outline:
 def read_outlines(path: Path, offset: tuple[int, int] = (0, 0)) -> list[Outline]:
     """`offset` is the slide's: QuPath counts from where the scanned area starts. Points and lines are left out."""
     try:
-        found = json.loads(read_text(path, MAX_BYTES), parse_constant=_refuse)
+        found = json.loads(read_text(path, MAX_OUTLINE_BYTES), parse_constant=_refuse)
         features = found if isinstance(found, list) else found.get("features", [found])
         outlines = [_outline(feature, offset) for feature in features if feature.get("geometry", feature)]
     except KeyError as error:

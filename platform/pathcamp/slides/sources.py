@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pathcamp.files import read_bytes
 from pathcamp.slides.bag import Origin
-from pathcamp.slides.formats import files_of_slide, slide_name
+from pathcamp.slides.formats import MAX_OUTLINE_BYTES, files_of_slide, slide_name
 from pathcamp.slides.locations import absolute, on_disk, stamp
 from pathcamp.slides.tiling import Tiling, feature_fingerprint
 from pathcamp.versions import PinnedBackbone
@@ -29,9 +29,7 @@ class SlideSource:
 
     def origin(self) -> Origin:
         """As the files are now. Reads no pixels."""
-        from pathcamp.slides.regions import MAX_BYTES  # the engine must import without shapely
-
-        outlines = self.regions and hashlib.sha256(read_bytes(self.regions, MAX_BYTES)).hexdigest()
+        outlines = self.regions and hashlib.sha256(read_bytes(self.regions, MAX_OUTLINE_BYTES)).hexdigest()
         return Origin(
             place=_hash(absolute(self.location)),
             stamp=_hash([stamp(file) for file in files_of_slide(self.location)]),

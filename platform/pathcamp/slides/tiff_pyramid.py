@@ -69,7 +69,7 @@ class _StoredLevel:
 
     def __init__(self, planes: Planes, reading: threading.Lock) -> None:
         self._planes, self._reading = planes, reading
-        self._page = page = planes[0].keyframe
+        self._page = page = planes[0].aspage()
         self._width = page.tilewidth or page.imagewidth
         self._height = page.tilelength or min(page.rowsperstrip, page.imagelength)
         if not 0 < self._width * self._height <= _MOST_STORED_PIXELS:

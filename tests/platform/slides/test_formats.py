@@ -73,7 +73,7 @@ def test_shards_cover_each_slide_once():
             shard_of(wrong)
 
 
-def test_the_engine_can_import_formats_and_tiling_without_the_slide_libraries():
-    code = "import sys, pathcamp.slides.formats, pathcamp.slides.tiling; print(*sys.modules)"
+def test_the_engine_can_name_slides_without_the_slide_libraries():
+    code = "import sys, pathcamp.slides.formats, pathcamp.slides.sources, pathcamp.slides.tiling; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"h5py", "openslide", "tifffile", "shapely", "skimage", "torch", "pydicom"} & set(loaded)
