@@ -1,10 +1,10 @@
 """How fast slides are read and embedded, and in how much memory.
 
-python -m benchmarks.slides read TILES       against OpenSlide's read_region for each tile, with the same threads
-python -m benchmarks.slides embed TILES      against the encoder alone, on the same tiles already in memory
+python -m benchmarks.slides read SOURCE      against OpenSlide's read_region for each tile, with the same threads
+python -m benchmarks.slides embed SOURCE     against the encoder alone, on the same tiles already in memory
 python -m benchmarks.slides tile-huge FILE.svs 100000     peak memory, on a slide that it writes there
 
-TILES is a folder of real tiles. Slides are built from them with Aperio's levels: 1, 4 and 16.
+SOURCE is a small real scan, or a folder of real tiles. Slides are built from it with Aperio's levels: 1, 4 and 16.
 """
 
 import argparse
@@ -29,6 +29,7 @@ from pathcamp.data.images import TILE_SUFFIXES, Pixels, files_under
 from pathcamp.slides.cutting import cut_tiles
 from pathcamp.slides.grid import Grid, whole_grid
 from pathcamp.slides.overview import read_overview
+from pathcamp.slides.pyramid import Box
 from pathcamp.slides.reader import open_slide
 from pathcamp.slides.tiling import Tiling
 from pathcamp.slides.tissue import find_tissue
@@ -38,28 +39,32 @@ TILING = Tiling(pixels=224)
 _STORED = 256
 
 
-def slide_from(tiles: Path, path: Path, mpp: float, side: int) -> Path:
-    """Of about `side` pixels. Tiles keep their own pixels, so the JPEG holds as much detail as a scan's."""
-    files = [file for file in files_under(tiles) if file.suffix.lower() in TILE_SUFFIXES]
-    across = side // Image.open(files[0]).width
-    return build_slide(
-        path, [[files[(y * across + x) % len(files)] for x in range(across)] for y in range(across)], mpp
-    )
+def slide_from(source: Path, path: Path, mpp: float, side: int) -> Path:
+    """Of about `side` pixels, repeating the source's own pixels."""
+    if source.is_dir():
+        files = [file for file in files_under(source) if file.suffix.lower() in TILE_SUFFIXES]
+        cells = [Image.open(file).convert("RGB") for file in files]
+    else:
+        with open_slide(str(source)) as scan:
+            cells = [scan.read(Box(0, 0, length := min(scan.size), length), (length, length))]
+    across = range(side // cells[0].width)
+    return build_slide(path, [[cells[(y * len(across) + x) % len(cells)] for x in across] for y in across], mpp)
 
 
-def ours(path: Path, grid: Grid) -> Pixels:
+def ours(path: Path, grid: Grid) -> Iterator[Pixels]:
     with open_slide(str(path)) as slide:
-        return np.concatenate([tiles.pixels for tiles in cut_tiles(slide, grid, threads=THREADS)])
+        for tiles in cut_tiles(slide, grid, threads=THREADS):
+            yield from tiles.pixels
 
 
-def per_tile(path: Path, grid: Grid, resampling: Image.Resampling) -> Pixels:
+def per_tile(path: Path, grid: Grid, resampling: Image.Resampling) -> Iterator[Pixels]:
     with openslide.OpenSlide(path) as slide, ThreadPoolExecutor(THREADS) as pool:
 
         def read(corner: list[int]) -> Pixels:
             region = slide.read_region((corner[0], corner[1]), 0, (grid.side, grid.side)).convert("RGB")
             return np.asarray(region.resize((grid.pixels, grid.pixels), resampling))
 
-        return np.stack(list(pool.map(read, grid.corners.tolist())))
+        yield from pool.map(read, grid.corners.tolist())
 
 
 def median_seconds(*works: Callable[[], object], rounds: int = 3) -> list[float]:
@@ -73,31 +78,30 @@ def median_seconds(*works: Callable[[], object], rounds: int = 3) -> list[float]
     return [statistics.median(taken) for taken in times]
 
 
-def compare_reading(name: str, path: Path, tiling: Tiling = TILING) -> None:
+def compare_reading(name: str, path: Path) -> None:
     with open_slide(str(path)) as slide:
-        grid = whole_grid(slide, tiling)
+        grid = whole_grid(slide, TILING)
         # Past the edge, the baseline's pixels are black.
         grid = grid[(grid.corners + grid.side <= slide.size).all(axis=1)]
-    filters = (Image.Resampling.BOX, Image.Resampling.BICUBIC)
-    fast, *slow = median_seconds(partial(ours, path, grid), *(partial(per_tile, path, grid, each) for each in filters))
-    print(f"{name}: {len(grid)} tiles, {len(grid) / fast:.0f} a second with {THREADS} threads")
+    filters = (Image.Resampling.BICUBIC, Image.Resampling.BOX)
+    readers = [partial(ours, path, grid), *(partial(per_tile, path, grid, each) for each in filters)]
+    fast, *slow = median_seconds(*(lambda reader=reader: sum(1 for _ in reader()) for reader in readers))
+    print(f"{name}: {len(grid)} tiles, {len(grid) / fast:.0f} a second with {THREADS} threads", flush=True)
     for resampling, seconds in zip(filters, slow, strict=True):
-        difference = np.abs(ours(path, grid).astype(np.int16) - per_tile(path, grid, resampling)).mean()
+        pairs = zip(ours(path, some := grid[::5]), per_tile(path, some, resampling), strict=True)
+        difference = np.mean([np.abs(first.astype(np.int16) - second).mean() for first, second in pairs])
         print(f"  {seconds / fast:.1f}x read_region with {resampling.name}; mean pixel difference {difference:.2f}")
 
 
-def read(tiles: Path, aperio: Path | None) -> None:
+def read(source: Path, side: int) -> None:
+    """Aperio's 40x is 0.25 microns per pixel or a little off it, and then every tile has to be resampled."""
     with tempfile.TemporaryDirectory() as folder:
-        for mpp in (0.25, 0.2527, 0.5):
-            compare_reading(f"{mpp} microns per pixel, cut at 0.5", slide_from(tiles, Path(folder, "a.svs"), mpp, 7200))
-    if aperio:
-        with open_slide(str(aperio)) as slide:
-            native = slide.mpp
-        for shrink in (2, 1):
-            compare_reading(f"{aperio.name}, cut at 1/{shrink} scale", aperio, Tiling(mpp=native * shrink, pixels=224))
+        for mpp, length in ((0.25, side), (0.2527, side), (0.5, side // 2)):
+            path = slide_from(source, Path(folder, "a.svs"), mpp, length)
+            compare_reading(f"{mpp} microns per pixel, cut at 0.5", path)
 
 
-def embed(tiles: Path, preset: str, side: int) -> None:
+def embed(source: Path, preset: str, side: int) -> None:
     """All that the command does for a slide, from opening it to its file on the disk. Loading the model is left out."""
     import torch
 
@@ -112,13 +116,14 @@ def embed(tiles: Path, preset: str, side: int) -> None:
     backbone = Backbone(pin(preset), Hardware.choose(Compute.from_env()))
     tiling = Tiling(pixels=backbone.pinned.image_size)
     with tempfile.TemporaryDirectory() as folder:
-        path, out = slide_from(tiles, Path(folder, "a.svs"), 0.25, side), Path(folder, "a.h5")
+        path, out = slide_from(source, Path(folder, "a.svs"), 0.25, side), Path(folder, "a.h5")
 
         def whole() -> None:
-            store_attempt(source := SlideSource(str(path)), out, attempt_slide(source, backbone, tiling))
+            store_attempt(slide := SlideSource(str(path)), out, attempt_slide(slide, backbone, tiling))
 
         whole()
-        pixels = torch.from_numpy(ours(path, Grid(read_bag(out, "").coords, 2 * tiling.pixels, tiling.pixels)))
+        taken = Grid(read_bag(out, "").coords, 2 * tiling.pixels, tiling.pixels)
+        pixels = torch.from_numpy(np.stack(list(ours(path, taken))))
 
         def encoder(batch: int) -> None:
             for some in pixels.split(batch):
@@ -159,12 +164,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["read", "embed", "tile-huge"])
     parser.add_argument("path", type=Path)
-    parser.add_argument("side", type=int, nargs="?", default=7200, help="of the slide, in pixels")
+    parser.add_argument("side", type=int, nargs="?", default=11_100, help="of the slide, in pixels")
     parser.add_argument("--backbone", default="small")
-    parser.add_argument("--aperio", type=Path, help="a real slide to read as well")
     options = parser.parse_args()
     if options.what == "read":
-        read(options.path, options.aperio)
+        read(options.path, options.side)
     elif options.what == "embed":
         embed(options.path, options.backbone, options.side)
     else:

@@ -44,7 +44,7 @@ def _cut(slide: Slide, grid: Grid) -> Tiles:
     read, cause = np.ones(len(grid), bool), None
     for at, (x, y) in enumerate(grid.corners.tolist()):
         try:
-            pixels[at] = np.asarray(slide.read(Box(x, y, x + grid.side, y + grid.side), (grid.pixels, grid.pixels)))
+            pixels[at] = slide.pixels(Box(x, y, x + grid.side, y + grid.side), (grid.pixels, grid.pixels))
         except Unreadable as error:
             read[at], cause = False, str(error)
     return Tiles(grid[read], pixels if read.all() else pixels[read], grid[~read], cause)

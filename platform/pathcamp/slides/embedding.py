@@ -84,7 +84,7 @@ def attempt_slide(source: SlideSource, backbone: "Backbone", tiling: Tiling, pro
         slide.check(tiling)
         sha256 = beside.submit(sha256_of_files, slide.files)
         overview = read_overview(slide)
-        check_brightfield(overview.image, slide.location)
+        check_brightfield(np.asarray(overview.image), slide.location)
         grid, tissue = whole_grid(slide, tiling), None
         if source.regions:
             grid = grid.inside(read_region(source.regions, (0, 0) if source.no_crop else slide.offset))

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
+from pathcamp.data.images import Pixels
 from pathcamp.slides.pyramid import WHITE, Box, Layout, Unreadable, levels_of, on_white
 
 MAX_PIXELS = 80_000_000
@@ -19,11 +21,11 @@ class PlainPyramid:
             self.layout = Layout(levels_of([image.size]), icc_profile=profile)
             self._image = on_white(image) if image.has_transparency_data else image.convert("RGB")
 
-    def read(self, level: int, shrink: int, box: Box) -> Image.Image:
+    def read(self, level: int, shrink: int, box: Box) -> Pixels:
         box = box.times(shrink)
         region = Image.new("RGB", box.size, WHITE)
         region.paste(self._image, (-box.left, -box.top))
-        return region.reduce(shrink)
+        return np.asarray(region.reduce(shrink))
 
     def close(self) -> None:
         self._image.close()

@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 
 from PIL import Image
 
+from pathcamp.data.images import Pixels
+
 WHITE = (255, 255, 255)
 
 
@@ -52,7 +54,7 @@ class Layout:
 class Pyramid(Protocol):
     layout: Layout
 
-    def read(self, level: int, shrink: int, box: Box) -> Image.Image:
+    def read(self, level: int, shrink: int, box: Box) -> Pixels:
         """RGB, white where nothing was scanned. Any thread may call it. Raises `Unreadable`.
 
         `box` is in pixels that each average `shrink` by `shrink` of the level's; `shrink` is a power of two.

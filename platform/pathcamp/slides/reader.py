@@ -7,8 +7,10 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageCms
 
+from pathcamp.data.images import Pixels
 from pathcamp.errors import InputError
 from pathcamp.slides.formats import files_of_slide
 from pathcamp.slides.locations import on_disk
@@ -49,13 +51,20 @@ class Slide:
 
     def read(self, box: Box, size: tuple[int, int]) -> Image.Image:
         """A box of level-0 pixels as an image of `size`. Any thread may call it. Raises `Unreadable`."""
+        return Image.fromarray(self.pixels(box, size))
+
+    def pixels(self, box: Box, size: tuple[int, int]) -> Pixels:
+        """As `read`. Where it can, it skips Pillow, whose copies cost as much as the decoding."""
         level, shrink = self.source_for(box.size[0] / size[0])
         scale = self.pyramid.layout.levels[level].downsample * shrink
         left, top, right, bottom = (edge / scale for edge in box)
         whole = Box(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
         within = (left - whole.left, top - whole.top, right - whole.left, bottom - whole.top)
-        image = self.pyramid.read(level, shrink, whole).resize(size, Image.Resampling.BICUBIC, within)
-        return self.to_srgb.apply(image) if self.to_srgb else image
+        pixels = self.pyramid.read(level, shrink, whole)
+        if within == (0, 0, *size) and not self.to_srgb:
+            return pixels
+        image = Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC, within)
+        return np.asarray(self.to_srgb.apply(image) if self.to_srgb else image)
 
     def source_for(self, downsample: float) -> tuple[int, int]:
         """The coarsest level that has the detail, and the power of two by which that can be shrunk further."""

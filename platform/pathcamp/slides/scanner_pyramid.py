@@ -3,9 +3,10 @@
 import queue
 from pathlib import Path
 
+import numpy as np
 import openslide
-from PIL import Image
 
+from pathcamp.data.images import Pixels
 from pathcamp.slides.pyramid import Box, Layout, Unreadable, levels_of, on_white
 
 _CACHE_BYTES = 256 << 20
@@ -31,7 +32,7 @@ class ScannerPyramid:
             icc_profile=handle.color_profile.tobytes() if handle.color_profile else None,
         )
 
-    def read(self, level: int, shrink: int, box: Box) -> Image.Image:
+    def read(self, level: int, shrink: int, box: Box) -> Pixels:
         box = box.times(shrink)
         # OpenSlide takes level-0 pixels, and divides them by its own estimate of the downsample.
         corner = round(box.left * self._estimates[level]), round(box.top * self._estimates[level])
@@ -42,7 +43,7 @@ class ScannerPyramid:
             handle.close()
             raise Unreadable(str(error)) from None
         self._idle.put(handle)
-        return on_white(region).reduce(shrink)
+        return np.asarray(on_white(region).reduce(shrink))
 
     def close(self) -> None:
         while not self._idle.empty():

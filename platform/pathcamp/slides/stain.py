@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from pathcamp.data.images import Pixels
 from pathcamp.errors import InputError
@@ -16,9 +15,9 @@ _TRACE_OF_PINK = 3
 _SAMPLED = 250_000
 
 
-def check_brightfield(image: Image.Image, name: str) -> None:
+def check_brightfield(pixels: Pixels, name: str) -> None:
     """Some scanners leave what they skipped black, so darkness alone is not enough to refuse a slide."""
-    sample = _sample(np.asarray(image))
+    sample = _sample(pixels)
     scanned = sample[sample.min(axis=1) < 255]
     lit = scanned[scanned.max(axis=1) >= _BLACK]
     if len(lit) < len(scanned) / 2 and (len(lit) < len(scanned) / 100 or np.median(lit.mean(axis=1)) < 128):

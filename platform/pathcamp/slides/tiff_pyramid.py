@@ -37,12 +37,13 @@ class TiffPyramid:
         reading = threading.Lock()
         self._levels = [_StoredLevel(planes, reading) for planes in levels]
 
-    def read(self, level: int, shrink: int, box: Box) -> Image.Image:
+    def read(self, level: int, shrink: int, box: Box) -> Pixels:
         stored = self._levels[level]
         decoded = min(shrink, stored.most_shrink)
-        image = Image.fromarray(stored.assemble(box.times(shrink // decoded), decoded))
-        image = image if image.mode == "RGB" else on_white(image)
-        return image if shrink == decoded else image.reduce(shrink // decoded)
+        pixels = stored.assemble(box.times(shrink // decoded), decoded)
+        if pixels.shape[2:] != (3,):
+            pixels = np.asarray(on_white(Image.fromarray(pixels)))
+        return pixels if shrink == decoded else np.asarray(Image.fromarray(pixels).reduce(shrink // decoded))
 
     def close(self) -> None:
         for level in self._levels:
