@@ -133,7 +133,7 @@ def wrapped(text: str, width: int) -> str:
 def as_png(picture: Figure | Image.Image) -> bytes:
     file = io.BytesIO()
     if isinstance(picture, Figure):
-        picture.savefig(file, format="png")
+        picture.savefig(file, format="png", pil_kwargs={"compress_level": 3})
     else:
         picture.save(file, "PNG")
     return file.getvalue()

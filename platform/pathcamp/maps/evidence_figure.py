@@ -20,8 +20,8 @@ from pathcamp.slides.reader import Slide
 
 EXTREMES = 5
 """Tiles shown from each end of the attention."""
-_SIGNED = LinearSegmentedColormap.from_list("signed", [tint(BLUE, 0.45), (1, 1, 1, 0.1), tint(VERMILION, 0.8)])
-_PERCENTILES = colormaps["viridis"].with_alpha(0.7)
+_SIGNED = LinearSegmentedColormap.from_list("signed", [tint(BLUE, 0.3), (1, 1, 1, 0.1), tint(VERMILION, 0.65)])
+_PERCENTILES = colormaps["viridis"].with_alpha(0.62).with_extremes(bad="none")
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def as_geojson(regions: Sequence[Region], origin: tuple[int, int]) -> bytes:
     features = [
         {
             "type": "Feature",
-            "geometry": mapping(translate(region.area, -origin[0], -origin[1])),
+            "geometry": mapping(translate(_plainest(region.area), -origin[0], -origin[1])),
             "properties": {
                 "objectType": "annotation",
                 # QuPath measures no class that ends in a star, and we train on none that starts with Ignore.
@@ -70,3 +70,8 @@ def as_geojson(regions: Sequence[Region], origin: tuple[int, int]) -> bytes:
         if not region.area.is_empty
     ]
     return json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":")).encode()
+
+
+def _plainest(area: shapely.MultiPolygon) -> shapely.Geometry:
+    """As QuPath writes it: one piece is a polygon."""
+    return area.geoms[0] if len(area.geoms) == 1 else area

@@ -40,7 +40,9 @@ def test_every_exported_polygon_is_valid_and_reads_back_on_the_same_pixels(
     path.write_bytes(as_geojson([Region("a", "a", BLUE, area, 1)], origin))
     for feature in json.loads(path.read_text())["features"]:
         assert shape(feature["geometry"]).is_valid
-        assert all(ring[0] == ring[-1] for polygon in feature["geometry"]["coordinates"] for ring in polygon)
+        kind, coordinates = feature["geometry"]["type"], feature["geometry"]["coordinates"]
+        polygons = {"Polygon": [coordinates], "MultiPolygon": coordinates}[kind]
+        assert all(ring[0] == ring[-1] for polygon in polygons for ring in polygon)
     tiles = [shapely.box(x, y, x + side, y + side) for y, x in np.argwhere(chosen) * side]
     expected = shapely.union_all(tiles) & shapely.box(0, 0, *size)
     assert (shapely.union_all([outline.area for outline in read_outlines(path, origin)]) ^ expected).area == 0
@@ -51,7 +53,7 @@ def test_a_block_of_tiles_is_one_rectangle_with_the_properties_that_qupath_reads
     area = cells.outline(cells.values > 0, (300, 200))
     regions = [Region('=a"', "words", BLUE, area, 0.5), Region(None, "unfamiliar", BLUE, area, 0.5)]
     labelled, unfamiliar = json.loads(as_geojson(regions, (0, 0)))["features"]
-    assert [len(ring) for polygon in labelled["geometry"]["coordinates"] for ring in polygon] == [5]
+    assert [len(ring) for ring in labelled["geometry"]["coordinates"]] == [5]
     assert labelled["properties"] == {
         "objectType": "annotation",
         "classification": {"name": '=a"', "color": [0, 114, 178]},

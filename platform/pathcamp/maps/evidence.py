@@ -1,0 +1,72 @@
+"""What one tile says for or against a class of a slide task.
+
+The task is asked about a small bag in which the tile lies among unremarkable ones of its own slide. A tile alone is
+nothing like what the task was trained on, and a tenth of a benign slide's tiles then come out as tumour.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pathcamp.loading import LoadedTask
+from pathcamp.maps.cells import Floats
+from pathcamp.maps.plan import Request
+from pathcamp.methods.readers import BagReader
+from pathcamp.slides.grid import Grid
+
+_COPIES, _BACKGROUND = 11, 14
+"""Of the tile, and of others, in the bag. A smaller share misses tumour, and a larger one marks benign tiles."""
+_BAGS_AT_ONCE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """The tiles of one grid."""
+
+    grid: Grid
+    probabilities: Floats
+    """(tiles, labels): the task's answer for each tile's small bag."""
+    evidence: Floats
+    """From -1 to 1: the probability of the class, less that of the likeliest other."""
+    attention: Floats
+    """As a percentile, with the whole grid as one bag."""
+
+
+@dataclass(frozen=True, eq=False)
+class Weigher:
+    """Weighs the tiles of one slide."""
+
+    task: LoadedTask
+    label: int
+    """The place in the card of the class that the evidence is for."""
+    background: Tensor
+    """Features of tiles that do not show the finding. There are none where every tile shows it."""
+
+    @staticmethod
+    def of(task: LoadedTask, request: Request, scores: list[float], features: Tensor) -> "Weigher":
+        """Unless one was asked for, the class is the likeliest finding, so that a benign slide's map is quiet."""
+        labels, benign = list(request.version.card.labels), request.version.card.benign
+        benign = benign or tuple(labels[:1] if len(labels) == 2 else ())
+        likeliest = max(range(len(labels)), key=lambda place: (labels[place] not in benign, scores[place]))
+        label = likeliest if request.label is None else labels.index(request.label)
+        finding = likeliest if labels[label] in benign else label
+        others = np.flatnonzero(_answers(task, features, lambda tile: tile).argmax(axis=1) != finding)
+        spread = np.linspace(0, len(others), 2 * _BACKGROUND + 1)[1::2].astype(int) if len(others) else others
+        return Weigher(task, label, features[others[spread]])
+
+    def layer(self, grid: Grid, features: Tensor) -> Layer:
+        probabilities = _answers(self.task, features, lambda tile: torch.cat([*[tile] * _COPIES, self.background]))
+        evidence = probabilities[:, self.label] - np.delete(probabilities, self.label, axis=1).max(axis=1)
+        assert isinstance(self.task.model.reader, BagReader)
+        branches = self.task.model.reader.pool(features).attention.cpu().numpy()
+        weights = branches[self.label if len(branches) > 1 else 0]
+        below, up_to = np.searchsorted(ranked := np.sort(weights), weights), np.searchsorted(ranked, weights, "right")
+        return Layer(grid, probabilities, evidence, 50 * (below + up_to) / len(weights))
+
+
+def _answers(task: LoadedTask, features: Tensor, bag_of: Callable[[Tensor], Tensor]) -> Floats:
+    parts = [task.model([bag_of(tile) for tile in part.split(1)]).exp().cpu() for part in features.split(_BAGS_AT_ONCE)]
+    return torch.cat(parts).double().numpy()
