@@ -67,6 +67,7 @@ def test_a_half_written_file_is_made_again(tmp_path, embed):
     whole = (path := tmp_path / "out" / "0.h5").read_bytes()
     path.write_bytes(whole[: len(whole) // 2])
     assert not embed(slide)[0].reused and len(read_bag(path, "").features) == 64
+    assert path.with_name("0.h5.stale").read_bytes() == whole[: len(whole) // 2]
 
 
 def test_a_changed_slide_is_made_again_and_one_now_refused_loses_its_features(tmp_path, embed):

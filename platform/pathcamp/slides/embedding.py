@@ -131,11 +131,14 @@ def _encode(slide: Slide, grid: Grid, backbone: "Backbone", progress: Progress) 
             if len(lost) > MOST_UNREADABLE * len(grid):
                 break
             if (kept := ~blank(tiles.pixels)).any():
-                pixels, rows = tiles.pixels[kept], slice(taken, taken := taken + int(kept.sum()))
+                pixels = tiles.pixels[kept]
+                rows, taken = slice(taken, taken + len(pixels)), taken + len(pixels)
+                # A GPU works on this while the focus is judged.
                 embedded = backbone.encoder.embed(torch.from_numpy(pixels))
                 corners[rows], blurred[rows] = tiles.grid.corners[kept], out_of_focus(pixels)
                 features[rows] = embedded.float().cpu().numpy()
-            progress(Step("embedding tiles", done := done + len(tiles.grid) + len(tiles.lost), len(grid)))
+            done += len(tiles.grid) + len(tiles.lost)
+            progress(Step("embedding tiles", done, len(grid)))
     taken_tiles, lost_tiles = (Grid(found, grid.side, grid.pixels) for found in (corners[:taken], lost))
     return _Encoded(features[:taken], taken_tiles, blurred[:taken], lost_tiles, cause)
 

@@ -38,6 +38,7 @@ def earlier_result(source: SlideSource, path: Path, fingerprint: str) -> SlideRe
         try:
             bag = read_bag(path, str(path))
         except InputError:
+            _set_aside(path)
             return None
         if bag.fingerprint != fingerprint or not bag.origin:
             raise InputError(
@@ -70,7 +71,7 @@ def store_attempt(source: SlideSource, path: Path, attempt: Attempt | InputError
 
 
 def _set_aside(path: Path) -> None:
-    """Features of the slide as it once was are kept, under a name that no task reads."""
+    """A damaged or outdated file is kept, under a name that no task reads."""
     if path.exists():
         path.replace(path.with_name(f"{path.name}.stale"))
 
