@@ -15,8 +15,16 @@ from pathcamp_serve.settings import Configuration, Scaling
 
 NAME = "pathcamp"
 _DRAIN_SECONDS = 20
-# Nothing of ours blocks an event loop, so Serve's extra threads would only add hand-overs to each request.
-_ONE_LOOP = {"RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0", "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0"}
+_LEAN = {
+    # Nothing of ours blocks an event loop, so Serve's extra threads would only add hand-overs to each request.
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    # Serve's housekeeping shares the model's cores, and each time that it wakes, all of torch's threads wait.
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.4",
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "5000",
+    # Ray gives its workers a low priority, so any other program on the machine would starve the endpoint.
+    "RAY_worker_niceness": "0",
+}
 
 
 @contextmanager
@@ -38,8 +46,8 @@ def endpoint(host: str = "127.0.0.1", port: int = 8000) -> Iterator[str]:
 
 @contextmanager
 def _ray() -> Iterator[None]:
-    """A private Ray's processes inherit `_ONE_LOOP`. This one must not keep it, as it has no event loop."""
-    added = {name: value for name, value in _ONE_LOOP.items() if name not in os.environ}
+    """A private Ray's processes inherit `_LEAN`. This one must not keep it, as it has no event loop for Serve."""
+    added = {name: value for name, value in _LEAN.items() if name not in os.environ}
     os.environ.update(added)
     with ray_cluster():
         for name in added:
