@@ -10,11 +10,11 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, StringConstraints, ValidationError
 
+from pathcamp.atomic import write_whole
 from pathcamp.errors import InputError
 from pathcamp.lineage import Lineage
 from pathcamp.values import Sha256, Value
 from pathcamp.versions import Card, Version
-from pathcamp_registry.disk import write_whole
 from pathcamp_registry.records import Record, first_fault
 from pathcamp_registry.registry import Registry
 from pathcamp_registry.store import digest, path_of
@@ -41,13 +41,13 @@ class _Contents(Value):
 def export_archive(registry: Registry, record: Record, out: Path) -> None:
     # Reading the two values checks their texts against the log.
     card, _ = record.card, record.lineage
-    members = {
-        _CARD: record.card_text.encode(),
-        _LINEAGE: record.lineage_text.encode(),
-        _WEIGHTS: registry.read(card.weights),
-    }
+    write_archive(str(record), record.card_text, record.lineage_text, registry.read(card.weights), out)
+
+
+def write_archive(origin: str, card: str, lineage: str, weights: bytes, out: Path) -> None:
+    members = {_CARD: card.encode(), _LINEAGE: lineage.encode(), _WEIGHTS: weights}
     hashes = {name: digest(content) for name, content in members.items()}
-    contents = _Contents(format=FORMAT, origin=str(record), sha256=hashes).model_dump_json(indent=2)
+    contents = _Contents(format=FORMAT, origin=origin, sha256=hashes).model_dump_json(indent=2)
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in ({_CONTENTS: contents.encode()} | members).items():

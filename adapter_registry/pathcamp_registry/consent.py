@@ -31,7 +31,7 @@ class Findings:
     searched_for: str
     uses: tuple[Use, ...]
     unchecked: tuple[str, ...]
-    """Imported versions, which came without a manifest."""
+    """Imported versions, which came without a manifest, and for a patient those whose data had no patient ids."""
 
 
 def find(registry: Registry, file_or_patient: str) -> Findings:
@@ -58,7 +58,8 @@ def find(registry: Registry, file_or_patient: str) -> Findings:
         for entry in added
         if entry.task and entry.version and (inputs := matches.get(entry.facts.manifest or ""))
     )
-    return Findings(searched_for, tuple(uses), tuple(entry.subject for entry in added if not entry.facts.manifest))
+    unchecked = (entry.subject for entry in added if matches.get(entry.facts.manifest or "") is None)
+    return Findings(searched_for, tuple(uses), tuple(unchecked))
 
 
 def _content_hash(text: str) -> tuple[str | None, str]:

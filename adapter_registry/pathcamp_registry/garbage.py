@@ -3,7 +3,7 @@
 import time
 from datetime import timedelta
 
-from pathcamp_registry.disk import UNFINISHED
+from pathcamp.atomic import UNFINISHED
 from pathcamp_registry.errors import Refused
 from pathcamp_registry.history import LogFilter, read_entries
 from pathcamp_registry.log import Facts, append, first_link

@@ -18,7 +18,11 @@ def quality_objections(record: Record, live: int | None) -> tuple[str, ...]:
     objections = []
     over_chance = record.lineage.gain_over_chance
     if over_chance.low <= 0:
-        objections.append(f"it is no better than chance (balanced accuracy above chance: {in_words(over_chance)})")
+        basis = f"its {record.lineage.metrics.val.count:,} validation {record.lineage.data.unit}"
+        objections.append(
+            f"it is no better than chance, as far as {basis} show (balanced accuracy above chance: "
+            f"{in_words(over_chance)})"
+        )
     if live is not None:
         comparison = None if record.imported else record.lineage.comparison
         if comparison is None:

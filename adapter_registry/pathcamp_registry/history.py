@@ -10,6 +10,7 @@ from typing import get_args
 from sqlalchemy import ColumnElement, Connection, false, func, select
 
 from pathcamp.errors import InputError, did_you_mean
+from pathcamp.spreadsheets import as_text
 from pathcamp_registry.log import ADDING, GOING_LIVE, Action, Entry, stamp
 from pathcamp_registry.records import State
 from pathcamp_registry.schema import log, states
@@ -128,10 +129,5 @@ def as_csv(entries: Iterable[Entry]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(log.columns.keys())
-    writer.writerows(map(_never_a_formula, entry.columns) for entry in entries)
+    writer.writerows(map(as_text, entry.columns) for entry in entries)
     return text.getvalue()
-
-
-def _never_a_formula(cell: object) -> object:
-    """A spreadsheet would run a cell that starts with one of these signs."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 from sqlalchemy import Connection, select
 
 from pathcamp.lineage import Example
+from pathcamp.task import clean_id
 from pathcamp_registry.schema import root
 
-_SCHEMA = pa.schema([(column, pa.string()) for column in ("sha256", "label", "split", "patient")])
+_SCHEMA = pa.schema([(column, pa.string()) for column in ("sha256", "label", "split", "patient", "features_sha256")])
 
 
 class PatientKey:
@@ -24,7 +25,7 @@ class PatientKey:
     def hash(self, patient: str | None) -> str | None:
         if patient is None:
             return None
-        return hmac.digest(self._key, patient.strip().encode(errors="surrogatepass"), "sha256").hex()
+        return hmac.digest(self._key, clean_id(patient).casefold().encode(errors="surrogatepass"), "sha256").hex()
 
 
 def write_manifest(examples: Sequence[Example], key: PatientKey) -> bytes:
@@ -35,6 +36,7 @@ def write_manifest(examples: Sequence[Example], key: PatientKey) -> bytes:
         "label": [example.label for example in ordered],
         "split": [example.split for example in ordered],
         "patient": [key.hash(example.patient) for example in ordered],
+        "features_sha256": [example.features_sha256 for example in ordered],
     }
     sink = pa.BufferOutputStream()
     pq.write_table(pa.table(columns, schema=_SCHEMA), sink, compression="zstd")
@@ -47,13 +49,17 @@ def in_train_split(manifest: bytes, examples: Sequence[Example], key: PatientKey
     return [example.sha256 in contents or key.hash(example.patient) in patients for example in examples]
 
 
-def count_by_split(manifest: bytes, sha256: str | None, patient_hash: str | None) -> dict[str, int]:
-    """How many inputs have this content or this patient."""
+def count_by_split(manifest: bytes, sha256: str | None, patient_hash: str | None) -> dict[str, int] | None:
+    """How many inputs have this content or this patient. None where only a patient is sought, and none was named."""
     table = _read(manifest)
+    if sha256 is None and table["patient"].null_count == len(table):
+        return None
     content, patient = (pa.scalar(value, pa.string()) for value in (sha256, patient_hash))
-    matches = pc.or_kleene(pc.equal(table["sha256"], content), pc.equal(table["patient"], patient))
-    return dict(Counter(table["split"].filter(matches).to_pylist()))
+    matches = (
+        (pc.field("sha256") == content) | (pc.field("features_sha256") == content) | (pc.field("patient") == patient)
+    )
+    return dict(Counter(table.filter(matches)["split"].to_pylist()))
 
 
 def _read(manifest: bytes) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(manifest)).read(["sha256", "split", "patient"], use_threads=False)
+    return pq.ParquetFile(pa.BufferReader(manifest)).read(use_threads=False)

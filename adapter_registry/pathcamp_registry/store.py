@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 import fsspec
 
+from pathcamp.atomic import UNFINISHED, write_whole
 from pathcamp.errors import InputError, PathcampError
-from pathcamp_registry.disk import UNFINISHED, write_whole
 from pathcamp_registry.errors import Altered
 
 Kind = Literal["weights", "manifests"]

@@ -48,6 +48,10 @@ def verify(registry: Registry, kept_head: str | None = None) -> Verdict:
         for path in entry.facts.files:
             users.setdefault(path, []).append(entry.subject)
     problems += _file_problems(registry.store, users)
+    if not entries and registry.store.owners() - {hashes[0]}:
+        problems.append(
+            f"The database is empty, but {registry.store} is another's store: it was lost or is the wrong one"
+        )
     added = sum(entry.action in ADDING for entry in entries)
     return Verdict(hashes[-1], len(entries), added, len(users), tuple(problems))
 

@@ -101,14 +101,14 @@ def find(wanted: Annotated[str, typer.Argument(metavar="FILE_OR_PATIENT")], as_j
 
     found = consent.find(_registry(), wanted)
     if as_json:
-        say_json([asdict(use) for use in found.uses])
+        say_json(asdict(found))
     elif found.uses:
         splits = ("train", "val", "test")
         rows = ((f"{use.task}@{use.version}", use.state, *(use.inputs.get(s, 0) for s in splits)) for use in found.uses)
         say_table(("VERSION", "STATE", *map(str.upper, splits)), rows)
     remark(f"Versions that used {found.searched_for}: {len(found.uses)}.")
     if found.unchecked:
-        remark(f"Not checked, as imported versions have no manifest: {some_of(found.unchecked)}.")
+        remark(f"Not checked, as they were imported or their data named no patients: {some_of(found.unchecked)}.")
 
 
 @app.command()
@@ -125,9 +125,8 @@ def verify(
         say_json({"ok": not verdict.problems, **asdict(verdict)})
     else:
         say(f"{registry.database}: {verdict.entries} log entries, {verdict.versions} versions, {verdict.files} files")
-        say(
-            "\n".join(verdict.problems) or f"Nothing was altered. Keep this head elsewhere, for --head:\n{verdict.head}"
-        )
+        sound = f"Nothing was altered. Keep this head elsewhere, for --head:\n{verdict.head}"
+        say("\n".join(verdict.problems) or (sound if verdict.entries else "It is empty. Is it the one that you meant?"))
     if verdict.problems:
         raise PathcampError(f"The registry does not verify. Problems found: {len(verdict.problems)}.")
 

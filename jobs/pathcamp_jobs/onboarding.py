@@ -14,9 +14,11 @@ from pathcamp.routing.wordings import normalise
 from pathcamp.settings import Compute, Settings
 from pathcamp.task import Task
 from pathcamp.values import Value
+from pathcamp.versions import Version
 from pathcamp_jobs.cluster import ray_cluster
 from pathcamp_jobs.training import TrainingJob
 from pathcamp_registry import Refused, Registry
+from pathcamp_registry.archive import write_archive
 
 
 class Onboarded(Value):
@@ -60,7 +62,7 @@ def onboard(
                 job = replace(job, cohort=cohort)
             trained = job.run(progress) if local else _on_ray(job, settings, progress)
         trained = _with_comparison(trained, cohort, registry, compute, progress)
-        version, refusal = registry.register(trained), None
+        version, refusal = _register(trained, registry, settings), None
         try:
             if publish:
                 registry.publish(task.name, version.number)
@@ -102,18 +104,29 @@ def _on_ray(job: TrainingJob, settings: Settings, progress: Progress) -> Trained
 def _with_comparison(
     trained: Trained, cohort: Cohort, registry: Registry, compute: Compute, progress: Progress
 ) -> Trained:
-    live = registry.snapshot().live.get(trained.card.name)
-    if live is None:
-        return trained
-    from pathcamp_jobs.comparison import compare
-
-    progress(Step(f"comparing with {live}", 0, 1))
+    found: dict[str, object] = {}
     try:
-        comparison = compare(trained, cohort, live, registry, compute)
-    except PathcampError as error:  # the trained version is still worth keeping, and the gate will hold it back
-        comparison = None
-        progress(Step.remark(f"cannot compare with {live}: {error}"))
-    progress(Step(f"comparing with {live}", 1, 1))
-    return replace(
-        trained, lineage=trained.lineage.model_copy(update={"comparison": comparison, "parent": live.number})
-    )
+        if live := registry.snapshot().live.get(trained.card.name):
+            from pathcamp_jobs.comparison import compare
+
+            found["parent"] = live.number
+            progress(Step(f"comparing with {live}", 0, 1))
+            found["comparison"] = compare(trained, cohort, live, registry, compute)
+            progress(Step(f"comparing with {live}", 1, 1))
+    except Exception as error:  # whatever went wrong, the trained version is worth keeping, and the gate holds it back
+        progress(Step.remark(f"cannot compare with the live version: {error}"))
+    return replace(trained, lineage=trained.lineage.model_copy(update=found))
+
+
+def _register(trained: Trained, registry: Registry, settings: Settings) -> Version:
+    try:
+        return registry.register(trained)
+    except PathcampError as error:
+        card, out = (
+            trained.card,
+            settings.home / "unregistered" / f"{trained.card.name}-{trained.card.weights[:12]}.zip",
+        )
+        write_archive(f"{card.name}@0", card.model_dump_json(), trained.lineage.model_dump_json(), trained.weights, out)
+        raise PathcampError(
+            f"{error}\nThe trained task is kept. Add it later with: pathcamp registry import {out}"
+        ) from None

@@ -10,7 +10,7 @@ from pathcamp.data.slide_listing import source_of
 from pathcamp.errors import InputError, some_of
 from pathcamp.progress import Progress, Step
 from pathcamp.slides.features import read_bag
-from pathcamp.slides.sources import stored_features
+from pathcamp.slides.sources import slide_sha256, stored_features
 from pathcamp_jobs.embedding import embed
 from pathcamp_jobs.training import TrainingJob
 
@@ -34,7 +34,7 @@ def with_features(job: TrainingJob, store: Path, local: bool, progress: Progress
         elif sample.patient in torn:
             lost.setdefault("another of the patient's slides failed", []).append(sample.location)
         else:
-            samples.append(replace(sample, location=result.features))
+            samples.append(replace(sample, location=result.features, features_sha256=slide_sha256(result.features)))
     for reason, what in lost.items():
         progress(Step.remark(f"left out {len(what)} ({reason}): {some_of(what, 3)}"))
     if faults := list(missing_classes(samples, cohort.labels)):

@@ -1,13 +1,18 @@
 """The answer to one question about one input: the same object from Python, the command line and HTTP."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import ConfigDict
+from pydantic import BeforeValidator, ConfigDict
 
 from pathcamp.values import Value
 
 Status = Literal["answered", "unknown_question", "ambiguous", "unfamiliar", "error"]
 Match = Literal["name", "registered", "inferred"]
+# A file's name need not be valid Unicode, and JSON, CSV and Parquet must be.
+Encodable = Annotated[
+    str,
+    BeforeValidator(lambda text: text.encode(errors="backslashreplace").decode() if isinstance(text, str) else text),
+]
 
 
 class Answer(Value):
@@ -15,7 +20,7 @@ class Answer(Value):
 
     model_config = ConfigDict(json_schema_serialization_defaults_required=True)
 
-    input: str
+    input: Encodable
     status: Status
     task: str | None = None
     version: int | None = None
@@ -25,7 +30,7 @@ class Answer(Value):
     text: str | None = None
     probabilities: dict[str, float] | None = None
     prediction_set: list[str] | None = None
-    detail: str | None = None
+    detail: Encodable | None = None
 
     @property
     def probability(self) -> float | None:

@@ -7,7 +7,7 @@ from pathcamp.answering.batch import answer_batch
 from pathcamp.answering.cases import Case, Question
 from pathcamp.answers import Answer
 from pathcamp.errors import InputError, PathcampError, did_you_mean
-from pathcamp.inputs import Subjects, kind_of, named
+from pathcamp.inputs import Subject, Subjects, kind_of, named
 from pathcamp.loading import Loader
 from pathcamp.progress import Progress, silent
 from pathcamp.routing.router import Refusal, Route, Router
@@ -46,8 +46,12 @@ class Engine:
         questions = self.route(prompts, tasks)
         kinds = {version.card.input for q in questions if isinstance(q, Route) for version in q.candidates}
 
+        inputs: Iterable[tuple[str, Subject]] = named(images, kinds or ("tiles", "slides"))
+        if isinstance(images, Sequence):
+            inputs = list(inputs)  # so that an empty folder is refused before any work
+
         def cases() -> Iterator[Case]:
-            for name, subject in named(images, kinds or ("tiles", "slides")):
+            for name, subject in inputs:
                 sized = mpp and isinstance(subject, str) and kind_of(subject) == "slides"
                 yield Case(name, SlideSource(str(subject), mpp) if sized else subject, questions)
 

@@ -105,6 +105,8 @@ class Example:
     split: Split
     patient: str | None
     """The id as the user wrote it, which must never be stored."""
+    features_sha256: str | None = None
+    """Where the input was a feature file made from the slide that `sha256` names."""
 
 
 @dataclass(frozen=True)

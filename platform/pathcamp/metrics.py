@@ -72,6 +72,23 @@ def bootstrap(statistic: Callable[[Floats], float], patients: Sequence[str]) -> 
     return Interval(estimate=statistic(np.ones(len(patients))), low=low, high=high)
 
 
+def chance_interval(truth: Classes, chosen: Classes, patients: Sequence[str]) -> Interval:
+    """Of `gain_over_chance`. Each class also gets a right and a wrong patient, or a lucky few would be certain."""
+    classes, random = np.unique(truth), np.random.default_rng(1)
+    per_patient = [np.sum(truth == c) / len(np.unique(np.asarray(patients)[truth == c])) for c in classes]
+    all_truth, all_chosen = (
+        np.concatenate([truth, classes, classes]),
+        np.concatenate([chosen, classes, np.roll(classes, 1)]),
+    )
+
+    def with_prior(weights: Floats) -> float:
+        prior = random.exponential(np.tile(per_patient, 2))
+        return gain_over_chance(all_truth, all_chosen, np.concatenate([weights, prior]))
+
+    interval, estimate = bootstrap(with_prior, patients), gain_over_chance(truth, chosen)
+    return Interval(estimate=estimate, low=min(interval.low, estimate), high=max(interval.high, estimate))
+
+
 def set_thresholds(truth: Classes, probabilities: Floats) -> tuple[float, ...]:
     """Class-conditional conformal thresholds. A class with too few tiles for the guarantee is in every set."""
     thresholds = []

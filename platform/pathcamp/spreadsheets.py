@@ -1,6 +1,7 @@
 """Keeping users' text as text in a spreadsheet."""
 
 
-def as_text(cell: str) -> str:
+def as_text(cell: object) -> object:
     """A cell that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return f"'{cell}" if cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    risky = isinstance(cell, str) and (cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@")))
+    return f"'{cell}" if risky else cell

@@ -1,5 +1,6 @@
 """What a task file can say."""
 
+import os
 import re
 import unicodedata
 from pathlib import Path
@@ -33,10 +34,10 @@ def clean_id(text: str) -> str:
 
 
 def _beside_task_file(path: str, info: ValidationInfo) -> Path:
-    if "://" in str(path):
+    if not isinstance(path, str | Path) or "://" in str(path):
         raise ValueError("must be a local path")
     folder: Path = info.context["folder"] if info.context else Path.cwd()
-    return (folder / Path(str(path).replace("\\", "/")).expanduser()).resolve()
+    return (folder / os.path.expanduser(str(path).replace("\\", "/"))).resolve()  # noqa: PTH111  # Path's raises
 
 
 def _local_or_s3(location: str, info: ValidationInfo) -> str:
@@ -211,6 +212,8 @@ class Task(Value):
         for key in _OF_SLIDES:
             if getattr(self.data, key) and self.input != "slides":
                 raise ValueError(f"data.{key} needs `input: slides`")
+        if "aggregator" in self.train.model_fields_set and self.input != "slides":
+            raise ValueError("train.aggregator needs `input: slides`")
         if self.ordinal and not self.labels:
             raise ValueError("`ordinal` needs `labels`, in grade order")
         return self

@@ -1,5 +1,6 @@
 """Reading a task file."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,6 +21,7 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "train": Train,
     "scale": Scale,
 }
+_UNION_TAG = re.compile(r" *|bool|constrained-int|literal\[.*")
 _NOT_BUILT = {"descriptions", "from", "folds", "positive", "sensitivity", "train.shots", "data.annotations"}
 
 
@@ -56,8 +58,7 @@ def _override(given: dict[str, Parsed], override: str) -> None:
 
 
 def _explain(fault: ErrorDetails) -> str:
-    # Blank parts are the tags of a union.
-    *parents, last = [str(part) for part in fault["loc"] if str(part).strip()] or [""]
+    *parents, last = [str(part) for part in fault["loc"] if not _UNION_TAG.fullmatch(str(part))] or [""]
     section = ".".join(parents)
     key = f"{section}.{last}" if section else last
     match fault["type"]:
@@ -74,4 +75,6 @@ def _explain(fault: ErrorDetails) -> str:
             return f"{key}: should be a mapping of {', '.join(_SECTIONS[key].model_fields)}"
         case "value_error":
             return f"{key}: {fault['ctx']['error']}".removeprefix(": ")
-    return f"{key}: {fault['msg'].removeprefix('Input ')}, not {str(fault['input'])[:60]!r}"
+    return (
+        f"{key}: {fault['msg'].removeprefix('Input ').replace('valid tuple', 'list')}, not {str(fault['input'])[:60]!r}"
+    )

@@ -43,9 +43,21 @@ def test_answers_are_written_in_each_format_and_names_stay_text(predict, tmp_pat
     assert float(first["probability"]) == answers[0]["probabilities"]["dark"]
 
 
+def test_a_name_that_is_not_utf_8_is_still_written(predict, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "bad\udce9.png").touch()
+    tile().save(tmp_path / "in" / "caf\udce9.png")
+    predict("in", "--task", "lung", "--out", "out.jsonl")
+    answers = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    assert [(a["input"], a["status"]) for a in answers] == [
+        ("in/bad\\udce9.png", "error"),
+        ("in/caf\\udce9.png", "answered"),
+    ]
+
+
 def test_a_failed_run_leaves_an_earlier_file_whole(predict, tmp_path):
     (tmp_path / "out.csv").write_text("earlier")
     (tmp_path / "empty").mkdir()
     with pytest.raises(InputError):
         predict("=a.png", "empty", "--task", "lung", "--out", "out.csv")
-    assert (tmp_path / "out.csv").read_text() == "earlier" and not list(tmp_path.glob(".*.part"))
+    assert (tmp_path / "out.csv").read_text() == "earlier" and not list(tmp_path.glob(".*.unfinished"))

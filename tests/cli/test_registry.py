@@ -99,7 +99,7 @@ def test_diff_shows_what_differs_and_nothing_else(run, registry):
 
 
 def test_find_says_how_it_read_its_argument(run, registry):
-    assert [use["version"] for use in run("find", "lung-patient-train", "--json").json] == [1, 2, 3]
+    assert [use["version"] for use in run("find", "LUNG-patient-train", "--json").json["uses"]] == [1, 2, 3]
     mistyped = run("find", "no/such.png")
     assert (mistyped.status, mistyped.out) == (0, "")
     assert "not the name of a file" in mistyped.err

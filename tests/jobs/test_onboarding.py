@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +7,8 @@ from pathcamp import Engine, PathcampError, load_task
 from pathcamp.errors import InputError
 from pathcamp_jobs.onboarding import onboard
 from pathcamp_registry import Registry
+from pathcamp_registry.archive import import_archive
+from pathcamp_registry.consent import find
 from tests.tiny import PROMPTS, tile, write_task
 
 
@@ -114,3 +117,21 @@ def test_a_backbone_that_changes_in_training_is_caught(tmp_path, tiny_backbone, 
     with pytest.raises(PathcampError, match="backbone changed"):
         onboard(load_task(write_task(tmp_path, tiny_backbone)), local=True)
     assert Registry().version("lung", 1) is None
+
+
+def test_a_registry_that_fails_after_training_does_not_lose_the_task(lab, monkeypatch):
+    def down(*_):
+        raise PathcampError("the database is down")
+
+    with monkeypatch.context() as outage:
+        for method in ("snapshot", "register"):
+            outage.setattr(Registry, method, down)
+        with pytest.raises(PathcampError, match="registry import") as raised:
+            onboard(load_task(lab.tasks / "lung.yaml", ["train.seed=1"]), local=True)
+    version = import_archive(Registry(), Path(str(raised.value).rpartition("import ")[2]))
+    assert Engine(Registry()).predict(tile("lung", "dark", 100), tasks=[str(version)])[0].label == "dark"
+
+
+def test_find_does_not_clear_a_patient_of_versions_that_named_none(lab):
+    assert len(find(Registry(), "P17").unchecked) == 3
+    assert not find(Registry(), str(lab.tasks / "lung/pale/0.png")).unchecked

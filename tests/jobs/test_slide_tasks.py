@@ -125,6 +125,7 @@ def test_a_task_learns_from_slide_files_and_answers_slides_and_their_features_al
         shutil.copy(path, tmp_path / "own" / f"{path.name.split('-')[0]}.h5")
     overrides = ["name=third", "routable=false", "data.slides=null", "data.mpp=null", "data.features=own"]
     onboard(load_task(slide_task, overrides), local=True)
+    assert {use.task for use in find(Registry(), str(stored)).uses} == {"whole", "second", "third"}
     from_slide, from_features = engine.predict([tmp_path / "slides/S3.svs", stored], tasks=["third@1"])
     assert from_slide.label == "1" and from_slide.probabilities == from_features.probabilities
 

@@ -35,8 +35,14 @@ def test_many_tiles_of_few_patients_do_not_narrow_an_interval():
 
 def test_a_constant_answer_gains_nothing_over_chance():
     truth = np.array([0, 0, 0, 0, 1, 2])
-    gain = metrics.bootstrap(lambda weights: metrics.gain_over_chance(truth, truth * 0, weights), list("abcdef"))
-    assert gain.low == gain.high == 0
+    gain = metrics.chance_interval(truth, truth * 0, list("abcdef"))
+    assert gain.low < gain.estimate == 0
+
+
+@pytest.mark.parametrize(("each", "beats_chance"), [(1, False), (2, False), (3, True)])
+def test_a_few_right_answers_could_be_luck_however_many_tiles_they_have(each, beats_chance):
+    truth, patients = np.arange(2).repeat(each * 50), np.arange(2 * each).repeat(50).astype(str)
+    assert (metrics.chance_interval(truth, truth, patients).low > 0) == beats_chance
 
 
 def test_set_thresholds_leave_out_a_tenth_and_widen_for_a_scarce_class():

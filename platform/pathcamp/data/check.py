@@ -34,6 +34,13 @@ def check_data(task: Task, progress: Progress = silent) -> Cohort:
     listing.leave_out(f"under {MIN_SIDE} pixels", [str(error) for error in errors if isinstance(error, TooSmall)])
     found("unreadable", "unreadable", [str(error) for error in errors if not isinstance(error, TooSmall)])
 
+    if listing.unit == "patients":
+        # The slide that a patient lacks may be the one that their label is about.
+        read = {sample.location for sample in samples}
+        lacking = listing.incomplete | {sample.group for sample in listing.samples if sample.location not in read}
+        listing.leave_out("of a patient who lacks a slide", [s.location for s in samples if s.group in lacking])
+        samples = [sample for sample in samples if sample.group not in lacking]
+
     labels_of = _collect((sample.sha256, sample.label) for sample in samples)
     conflicts = sorted((s for s in samples if len(labels_of[s.sha256]) > 1), key=lambda sample: sample.sha256)
     listing.leave_out("identical files with different labels", [sample.location for sample in conflicts])
@@ -49,11 +56,14 @@ def check_data(task: Task, progress: Progress = silent) -> Cohort:
 
     distinct = {sample.sha256: sample for sample in reversed(samples)}
     listing.leave_out("copies of another file", [s.location for s in samples if distinct[s.sha256] is not s])
+    copies = tuple(sample for sample in samples if distinct[sample.sha256].group != sample.group)
     samples = sorted(distinct.values(), key=lambda sample: sample.sha256)
     features = _features(task, slides, faults) if slides else None
     faults += missing_classes(samples, labels)
     notes = (*listing.notes, *(slides.notes() if slides else ()), *_cautions(samples))
-    return Cohort(tuple(samples), labels, listing.unit, origin, dict(listing.left_out), notes, tuple(faults), features)
+    return Cohort(
+        tuple(samples), labels, listing.unit, origin, dict(listing.left_out), notes, tuple(faults), features, copies
+    )
 
 
 def _list_slides(task: Task) -> Listing:

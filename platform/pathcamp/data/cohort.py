@@ -21,7 +21,9 @@ class Sample:
     """A slide's microns per pixel, for a file that does not state it."""
     regions: Path | None = None
     sha256: str = ""
-    """Known once the file has been read."""
+    """Known once the file has been read. A feature file of ours goes by the hash of its slide."""
+    features_sha256: str | None = None
+    """Such a feature file's own hash."""
 
     @property
     def path(self) -> Path:
@@ -35,7 +37,7 @@ class Sample:
     @property
     def example(self) -> Example:
         assert self.split
-        return Example(self.sha256, self.label, self.split, self.group)
+        return Example(self.sha256, self.label, self.split, self.group, self.features_sha256)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Cohort:
     """What stops a job."""
     features: FeatureOrigin | None = None
     """Where the samples are feature files."""
+    copies: tuple[Sample, ...] = ()
+    """Of other patients than the sample with the same bytes. They are in the manifest, though not trained on twice."""
 
     def part(self, split: Split) -> list[Sample]:
         """One sample for each unit: where the unit is the patient, their first."""

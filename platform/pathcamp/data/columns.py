@@ -23,7 +23,11 @@ SPLIT_NAMES: dict[str, Split] = {
 Usual = Mapping[str, list[tuple[str, ...]]]
 """For each role, its usual names in tiers. A column of an earlier tier wins; two in one tier are ambiguous."""
 
-_PATIENTS: list[tuple[str, ...]] = [("group", "patient", "patient_id"), ("case", "case_id", "subject", "subject_id")]
+_PATIENTS: list[tuple[str, ...]] = [
+    ("patient", "patient_id", "patient_no", "patient_number"),
+    ("case", "case_id", "subject", "subject_id"),
+    ("group",),
+]
 TILE_COLUMNS: Usual = {
     "path": [("path", "file_path", "image_path", "tile_path"), ("file", "file_name", "image", "tile")],
     "label": [("label",), ("labels", "class", "diagnosis", "target", "category")],
@@ -110,10 +114,15 @@ def rows_of(table: Table, found: Mapping[str, int], required: Collection[str]) -
                 f"{table.path}: no {role} column among {some_of(table.header, 12)}. Set data.columns.{role}."
             )
     rows = [Row(table.path, number, {role: cells[at] for role, at in found.items()}) for number, cells in table.rows]
+    if not rows:
+        raise InputError(f"{table.path}: has no rows under its header")
     for row in rows:
         if any("\n" in cell for cell in row.cells.values()):
             raise row.fault("a cell runs over several lines. Is a quotation mark left open?")
-    return rows, f"{table.path.name}: " + ", ".join(f"{role} is {table.header[at]!r}" for role, at in found.items())
+    note = f"{table.path.name}: " + ", ".join(f"{role} is {table.header[at]!r}" for role, at in found.items())
+    if "group" in found and "slide" in table.header[found["group"]].lower():
+        note += ". Slides stand in for patients, so a patient with two may be on both sides: set data.columns.group"
+    return rows, note
 
 
 def find_columns(table: Table, columns: Columns, usual: Usual, elsewhere: Collection[str] = ()) -> dict[str, int]:

@@ -20,6 +20,8 @@ class Listing:
     samples: list[Sample] = field(default_factory=list)
     classes: set[str] = field(default_factory=set)
     """Also those that have no files."""
+    incomplete: set[str | None] = field(default_factory=set)
+    """Patients who lack one of their files."""
     left_out: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
 
@@ -31,11 +33,15 @@ class Listing:
     def labelled(self, rows: list[Row]) -> list[Row]:
         """The rows that have a label; the rest are counted."""
         self.leave_out("no label", [f"row {row.number}" for row in rows if not row.cells["label"]])
-        rows = [row for row in rows if row.cells["label"]]
+        table, rows = rows[0].table, [row for row in rows if row.cells["label"]]
+        if not rows:
+            raise InputError(f"{table}: no row has a label")
         self.classes = {row.label for row in rows}
-        if rows:
-            _refuse_measurements(self.classes, len(rows), rows[0].table)
-            refuse_case_twins({row.group for row in rows if row.group}, f"{rows[0].table}: the patients")
+        _refuse_measurements(self.classes, len(rows), table)
+        patients = {row.group for row in rows if row.group}
+        refuse_case_twins(patients, f"{table}: the patients")
+        if padded := sorted(name for name in patients if name.startswith("0") and name.lstrip("0") in patients):
+            self.notes.append(f"{some_of(padded)}: each also occurs without its zeros, and is taken as another patient")
         return rows
 
 

@@ -16,11 +16,11 @@ from pathcamp.versions import FeatureOrigin
 
 
 def read_all(
-    samples: list[Sample], digest: Callable[[Sample], str], progress: Progress
+    samples: list[Sample], digest: Callable[[Sample], Sample], progress: Progress
 ) -> tuple[list[Sample], list[InputError]]:
     def read(sample: Sample) -> Sample | InputError:
         try:
-            return replace(sample, sha256=digest(sample))
+            return digest(sample)
         except InputError as error:
             return error.with_traceback(None)
 
@@ -33,10 +33,10 @@ def read_all(
     return [r for r in results if isinstance(r, Sample)], [r for r in results if isinstance(r, InputError)]
 
 
-def digest_tile(sample: Sample) -> str:
+def digest_tile(sample: Sample) -> Sample:
     content = read_file(sample.path)
     open_image(content, sample.location)
-    return hashlib.sha256(content).hexdigest()
+    return replace(sample, sha256=hashlib.sha256(content).hexdigest())
 
 
 @dataclass
@@ -47,7 +47,7 @@ class SlideDigests:
     origins: dict[str, FeatureOrigin] = field(default_factory=dict)
     pixel_sizes: dict[str, float] = field(default_factory=dict)
 
-    def __call__(self, sample: Sample) -> str:
+    def __call__(self, sample: Sample) -> Sample:
         from pathcamp.data.origins import origin_of
         from pathcamp.slides.features import read_bag
         from pathcamp.slides.reader import inspect_slide
@@ -55,11 +55,11 @@ class SlideDigests:
 
         if sample.path.suffix.lower() not in FEATURE_SUFFIXES:
             self.pixel_sizes[sample.location] = inspect_slide(sample.location, sample.mpp, self.tiling)
-            return slide_sha256(sample.location)
+            return replace(sample, sha256=slide_sha256(sample.location))
         bag = read_bag(sample.path, sample.location)
         self.origins[sample.location] = origin_of(bag)
-        # Ours stand for their slide, so that `registry find` knows it whichever was trained on.
-        return bag.slide_sha256 or slide_sha256(sample.location)
+        own = slide_sha256(sample.location)
+        return replace(sample, sha256=bag.slide_sha256 or own, features_sha256=bag.slide_sha256 and own)
 
     def notes(self) -> list[str]:
         sizes = Counter(round(mpp, 2) for mpp in self.pixel_sizes.values())

@@ -1,21 +1,38 @@
 """From the ids in a table to slides or feature files."""
 
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from pathcamp.data.columns import Row
 from pathcamp.data.images import files_under
 from pathcamp.errors import InputError, some_of
 from pathcamp.slides.formats import FEATURE_SUFFIXES, slide_name, slides_under
 from pathcamp.task import clean_id
 
+_UUID = re.compile(r"\.[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
+_CLAM_FOLDERS = ("h5_files", "pt_files")
+
 
 def features_under(folder: str) -> list[str]:
-    return [str(path) for path in files_under(Path(folder)) if path.suffix.lower() in FEATURE_SUFFIXES]
+    """CLAM writes each slide twice, and only the .h5 has coordinates."""
+    files = [path for path in files_under(Path(folder)) if path.suffix.lower() in FEATURE_SUFFIXES]
+    as_hdf5 = {(_folder_of(path), path.stem) for path in files if path.suffix.lower() != ".pt"}
+    return [str(p) for p in files if p.suffix.lower() != ".pt" or (_folder_of(p), p.stem) not in as_hdf5]
 
 
 def bags_under(folder: str) -> list[str]:
-    """Feature files where there are any, and otherwise slides."""
-    return ("://" not in folder and features_under(folder)) or slides_under(folder)
+    """Feature files, and the slides that have none beside them."""
+    features = [] if "://" in folder else features_under(folder)
+    try:
+        slides = slides_under(folder)
+    except InputError:
+        if not features:
+            raise
+        slides = []
+    embedded = {(_folder_of(Path(file)), slide_id(file)) for file in features}
+    return features + [slide for slide in slides if (_folder_of(Path(slide)), slide_id(slide)) not in embedded]
 
 
 def slide_id(text: str) -> str:
@@ -23,23 +40,39 @@ def slide_id(text: str) -> str:
     return clean_id(slide_name(text.replace("\\", "/"))).casefold()
 
 
+def short_id(text: str) -> str:
+    """TCGA's files add a UUID to the id that its tables give."""
+    return _UUID.sub("", slide_id(text))
+
+
+def _folder_of(path: Path) -> Path:
+    return path.parent.parent if path.parent.name in _CLAM_FOLDERS else path.parent
+
+
 class SlideIndex:
     def __init__(self, locations: list[str]) -> None:
+        self._flat = len({_folder_of(Path(location)) for location in locations}) == 1
         self._by_id: defaultdict[str, list[str]] = defaultdict(list)
-        # TCGA's files add a dot and a UUID to the id that its tables give.
-        self._by_start: defaultdict[str, list[str]] = defaultdict(list)
         for location in locations:
-            self._by_id[slide_id(location)].append(location)
-            self._by_start[slide_id(location).partition(".")[0]].append(location)
+            for name in {slide_id(location), short_id(location)}:
+                self._by_id[name].append(location)
 
     def find(self, text: str) -> str | None:
-        found = self._by_id.get(slide_id(text)) or self._by_start.get(slide_id(text), [])
+        """Where the id has folders they must match, unless they can only be those of slides whose features lie flat."""
+        found = self._by_id.get(slide_id(text), [])
         folders = tuple(part for part in PurePosixPath(text.replace("\\", "/")).parent.parts if part not in ("/", ".."))
-        if folders and (within := [each for each in found if Path(each).parent.parts[-len(folders) :] == folders]):
-            found = within
-        # CLAM writes each slide twice, and only the .h5 has coordinates.
-        if sorted(Path(each).suffix for each in found) == [".h5", ".pt"] and len(set(map(slide_id, found))) == 1:
-            return min(found, key=lambda each: Path(each).suffix)
+        if folders:
+            within = [each for each in found if Path(each).absolute().parent.parts[-len(folders) :] == folders]
+            of_features = self._flat and Path(text).suffix.lower() not in FEATURE_SUFFIXES
+            found = within or [each for each in found if of_features and Path(each).suffix.lower() in FEATURE_SUFFIXES]
         if len(found) > 1:
             raise InputError(f"{text!r} could be {some_of(found)}. Give its folder too in the table, or rename one.")
         return found[0] if found else None
+
+    def find_all(self, rows: Sequence[Row]) -> list[str | None]:
+        locations = [self.find(row.need("path")) for row in rows]
+        first: dict[str, Row] = {}
+        for row, location in zip(rows, locations, strict=True):
+            if location and (earlier := first.setdefault(location, row)).group != row.group:
+                raise row.fault(f"leads to {location}, as row {earlier.number} does for another patient")
+        return locations

@@ -8,7 +8,7 @@ from pathlib import Path
 from pathcamp.data.cohort import Sample
 from pathcamp.data.columns import SLIDE_COLUMNS, find_columns, rows_of
 from pathcamp.data.listing import Listing, list_folders
-from pathcamp.data.slide_index import SlideIndex, bags_under, features_under, slide_id
+from pathcamp.data.slide_index import SlideIndex, bags_under, features_under, short_id, slide_id
 from pathcamp.data.slide_tables import open_slide_table, read_splits, slide_rows
 from pathcamp.errors import InputError
 from pathcamp.inputs import Patient
@@ -41,16 +41,20 @@ def _from_table(data: Data, listing: Listing) -> None:
         files = features_under(str(data.features))
     else:
         files = slides_under(data.slides) if data.slides else bags_under(str(data.folder or data.table.parent))
-    index, missing = SlideIndex(files), []
-    for row in listing.labelled(slide_rows(data, index, listing)):
-        if location := index.find(row.need("path")):
-            listing.samples.append(row.sample(location))
-        else:
-            missing.append(row.cells["path"])
-    listing.leave_out("missing files", missing)
+    index = SlideIndex(files)
+    rows = listing.labelled(slide_rows(data, index, listing))
+    found = list(zip(rows, index.find_all(rows), strict=True))
+    listing.samples = [row.sample(location) for row, location in found if location]
+    missing = [row for row, location in found if not location]
+    listing.leave_out("missing files", [row.cells["path"] for row in missing])
     listed = {sample.location for sample in listing.samples}
-    names = set(map(slide_id, listed))
-    listing.leave_out("files with no label", [file for file in files if slide_id(file) not in names])
+    listing.leave_out("files with no label", [file for file in files if file not in listed])
+    lacking = {row.group for row in missing}
+    if not data.patients:
+        listing.incomplete |= lacking
+    elif partial := lacking & {sample.group for sample in listing.samples}:
+        # STAMP's slide tables list all that an archive holds, of which a study takes some.
+        listing.notes.append(f"{len(partial)} patients are taken with only some of the slides that the table lists")
 
 
 def _apply_splits(path: Path, listing: Listing) -> None:
@@ -58,12 +62,13 @@ def _apply_splits(path: Path, listing: Listing) -> None:
     unlabelled = dict.fromkeys(splits)
     for sample in listing.samples:
         name = slide_id(sample.location)
-        name = name if name in splits else name.partition(".")[0]
+        name = name if name in splits else short_id(sample.location)
         unlabelled.pop(name, None)
         if name in splits:
             kept.append(replace(sample, split=splits[name]))
         else:
             unplaced.append(sample.location)
+            listing.incomplete.add(sample.group)
     listing.samples = kept
     listing.leave_out("in the split file, with no label or no file", list(unlabelled))
     listing.leave_out("not in the split file", unplaced)
@@ -92,8 +97,9 @@ def read_patients(table: Path, folders: Sequence[str], mpp: float | None = None)
     opened = open_slide_table(table, Columns(label="unused"), index)
     usual = {role: SLIDE_COLUMNS[role] for role in ("path", "group", "mpp", "regions")}
     patients: defaultdict[str, dict[str, SlideSource]] = defaultdict(dict)
-    for row in rows_of(opened, find_columns(opened, Columns(), usual), ("path", "group"))[0]:
+    rows, _ = rows_of(opened, find_columns(opened, Columns(), usual), ("path", "group"))
+    for row, location in zip(rows, index.find_all(rows), strict=True):
         # A slide that is missing stays in, and fails its patient: it may be the one that holds the tumour.
-        sample = row.sample(index.find(row.need("path")) or row.cells["path"])
+        sample = row.sample(location or str(table.parent / row.cells["path"]))
         patients[sample.patient][sample.location] = source_of(replace(sample, mpp=sample.mpp or mpp))
     return [Patient(name, tuple(slides.values())) for name, slides in patients.items()]

@@ -48,12 +48,14 @@ def read_table(path: Path, names: Collection[str], is_data: Callable[[Cells], bo
         for at, (_, header) in enumerate(start):
             if sum(map(bool, header)) < 2:
                 continue
-            if is_data(header):
+            rows = [row for row in start if sum(map(bool, row[1])) > 1 or row[0] > start[at][0]]
+            # Rows above may be data whose files are missing, or a header that we do not know. Ids have digits.
+            if is_data(header) and (rows[0][1] is header or re.search(r"\d", rows[0][1][0])):
                 numbers = [str(place + 1) for place in range(len(header))]
-                rows = [row for row in start if sum(map(bool, row[1])) > 1 or row[0] > start[at][0]]
                 return Table(path, numbers, _body([*rows, *islice(rest, MAX_ROWS + 1)], numbers, path), headless=True)
             if wanted & set(map(plain_name, header)):
-                return Table(path, header, _body([*start[at + 1 :], *islice(rest, MAX_ROWS + 1)], header, path))
+                below = [row for row in (*start[at + 1 :], *islice(rest, MAX_ROWS + 1)) if row[1] != header]
+                return Table(path, header, _body(below, header, path))
     found = f"its first row is: {some_of(starts[0][0][1], 8)}" if starts and starts[0] else "it is empty"
     raise InputError(
         f"{path}: no header row with a column named {some_of(names, 4)}; {found}. "
@@ -69,7 +71,7 @@ def _body(rows: list[tuple[int, Cells]], header: Cells, path: Path) -> list[tupl
             raise InputError(
                 f"{path}, row {number}: more cells than the header has. Quote text that holds a separator."
             )
-    return [(number, (cells + [""] * len(header))[: len(header)]) for number, cells in rows if cells != header]
+    return [(number, (cells + [""] * len(header))[: len(header)]) for number, cells in rows]
 
 
 def _numbered(rows: Iterable[Iterable[object]], path: Path) -> Iterator[tuple[int, Cells]]:

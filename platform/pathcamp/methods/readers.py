@@ -63,21 +63,26 @@ class TileReader(nn.Module):
 
 
 class BagReader(nn.Module):
-    """An aggregator over frozen tile features."""
+    """An aggregator over frozen tile features. Its readout is their plain mean."""
 
-    def __init__(self, aggregator: str, width: int, labels: int) -> None:
+    def __init__(self, aggregator: str, width: int, labels: int, readouts: bool = True) -> None:
         super().__init__()
         self.standardise = Standardiser(width)
         self.aggregator = AGGREGATORS[aggregator](width, labels)
-        self.outputs = self.aggregator.outputs
+        self._readouts = readouts
+        self.outputs = self.aggregator.outputs + width * readouts
 
     def forward(self, bags: Sequence[Tensor]) -> tuple[Tensor, AddLoss]:
-        pooled = [self.aggregator(self.standardise(bag.to(self.standardise.mean.device))) for bag in bags]
+        bags = [self.standardise(bag.to(self.standardise.mean.device)) for bag in bags]
+        pooled = [self.aggregator(bag) for bag in bags]
+        vectors = torch.stack([each.vector for each in pooled])
+        if self._readouts:
+            vectors = torch.cat([vectors, torch.stack([bag.mean(dim=0) for bag in bags])], dim=1)
 
         def add_loss(losses: Tensor, classes: Tensor) -> Tensor:
             return torch.stack(list(map(self.aggregator.loss, losses, pooled, classes.tolist())))
 
-        return torch.stack([each.vector for each in pooled]), add_loss
+        return vectors, add_loss
 
     def own_tensors(self) -> dict[str, Tensor]:
         aggregator = self.aggregator.state_dict(prefix="aggregator.", keep_vars=True)

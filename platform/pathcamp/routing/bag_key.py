@@ -3,6 +3,7 @@
 A Gaussian over a whole cohort's tiles is wide enough to hold most of another organ.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,19 +14,17 @@ from pathcamp.errors import InputError
 
 MOST_PROTOTYPES = 256
 FEWEST_TILES = 10
-"""Behind a prototype, so that none is one image's own data."""
 _NEAREST_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class BagKey:
     prototypes: Tensor
-    threshold: float = 0
+    threshold: float = math.inf
 
     @staticmethod
     def fit(tiles: Tensor, seed: int) -> "BagKey":
-        centres, sizes = k_means(tiles, min(MOST_PROTOTYPES, len(tiles) // (2 * FEWEST_TILES) or 1), seed)
-        return BagKey(centres[sizes >= min(FEWEST_TILES, int(sizes.max()))])
+        return BagKey(k_means(tiles, min(MOST_PROTOTYPES, len(tiles) // (2 * FEWEST_TILES) or 1), FEWEST_TILES, seed))
 
     def distances(self, bags: Sequence[Tensor]) -> Tensor:
         """For each bag, how far its most familiar quarter of tiles lies from any prototype."""
@@ -46,10 +45,11 @@ class BagKey:
         return BagKey(stored["key.prototypes"], float(stored["key.threshold"]))
 
 
-def k_means(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:
-    """The centres, and how many points each has."""
+def k_means(points: Tensor, count: int, fewest: int, seed: int) -> Tensor:
+    """Up to `count` centres. They are stored, so those of under `fewest` points are dropped as too near to the data."""
     from sklearn.cluster import KMeans
 
     count = min(count, len(points.unique(dim=0)))
     fitted = KMeans(count, init="random", n_init=1, max_iter=20, random_state=seed).fit(points.numpy())
-    return torch.from_numpy(fitted.cluster_centers_).float(), torch.from_numpy(fitted.labels_).bincount(minlength=count)
+    large = torch.from_numpy(fitted.labels_).bincount(minlength=count) >= fewest
+    return torch.from_numpy(fitted.cluster_centers_).float()[large] if large.any() else points.mean(dim=0, keepdim=True)

@@ -38,8 +38,8 @@ class Scope:
         if not (asked.organs or asked.topics) or not all(_lies_in(organ, organs) for organ in asked.organs):
             return Fit.NONE
         if not asked.topics:
-            # "Is this tongue or cheek?" asks for the organ.
-            return Fit.NONE if len(asked.organs - organs) > 1 else Fit.PARTLY
+            # "Is this lung?" and "Is this tongue or cheek?" ask for the organ.
+            return Fit.NONE if asked.yes_or_no or len(asked.organs - organs) > 1 else Fit.PARTLY
         if not any(self._answers(asked, wording.topics) for wording in self.wordings):
             return Fit.NONE
         return Fit.FULLY if asked.organs or not organs else Fit.PARTLY

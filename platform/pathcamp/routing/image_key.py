@@ -1,5 +1,6 @@
 """The image part of a tile task's key: a Gaussian over frozen features, which tells how unusual a tile is."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,6 +11,9 @@ from pathcamp.backbones.encoder import TrunkOutput
 from pathcamp.errors import InputError
 
 FAMILIAR_SHARE = 0.99
+LEAST_FAMILIAR_SHARE = 0.95
+_STRAY = 9
+"""Median absolute deviations of the log distance: about six standard deviations."""
 
 
 class Moments:
@@ -44,7 +48,7 @@ class ImageKey:
     mean: Tensor
     whitening: Tensor
     """Lower triangular: the inverse of the covariance's Cholesky factor."""
-    threshold: float = 0
+    threshold: float = math.inf
 
     @staticmethod
     def fit(train: Moments) -> "ImageKey":
@@ -80,11 +84,17 @@ class ImageKey:
         )
 
 
-def threshold_of(distances: Tensor) -> float:
-    """From validation data. A few dozen have no 99th percentile to speak of, and their spread says more."""
-    return float(
-        max(distances.quantile(FAMILIAR_SHARE, interpolation="higher"), distances.mean() + 3 * distances.std())
-    )
+def threshold_of(distances: Tensor, most: float = math.inf) -> float:
+    """From validation data, where one stray tile of glass must not make everything familiar.
+
+    Neither strays nor `most` lower it so far that a real part of the data, such as a background class, is flagged.
+    """
+    logs = distances.clamp(min=1e-9).log()
+    usual = distances[logs <= logs.median() + _STRAY * (logs - logs.median()).abs().median()]
+    # A few dozen have no 99th percentile to speak of, and their spread says more.
+    spread = usual.mean() + 3 * usual.std().nan_to_num()
+    bound = max(float(usual.quantile(FAMILIAR_SHARE, interpolation="higher")), float(spread))
+    return max(min(bound, most), float(distances.quantile(LEAST_FAMILIAR_SHARE, interpolation="lower")))
 
 
 def shrink(covariance: Tensor, count: int) -> Tensor:

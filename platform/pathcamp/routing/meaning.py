@@ -29,6 +29,7 @@ class Meaning:
     organs: frozenset[str]
     topics: frozenset[str]
     offers_options: bool
+    yes_or_no: bool
 
 
 def words_of(wording: str) -> list[str]:
@@ -72,4 +73,6 @@ def meaning_of(wording: str) -> Meaning:
     words = words_of(wording)
     found = {m for at, meanings in phrases_of(words) for m in ((stem(words[at]),) if meanings is None else meanings)}
     organs = frozenset(found & ORGAN_OF.keys())
-    return Meaning(organs, frozenset(found - organs), offers_options=not {"or", "vs", "versus"}.isdisjoint(words))
+    options = not {"or", "vs", "versus"}.isdisjoint(words)
+    opens = not {"is", "are", "was", "does", "do", "has"}.isdisjoint(words[:1])
+    return Meaning(organs, frozenset(found - organs), offers_options=options, yes_or_no=opens and not options)

@@ -8,13 +8,14 @@ from pydantic import AfterValidator, StringConstraints
 
 MAX_PROMPT_CHARACTERS = 500
 
-# Signs and decimal points carry meaning: "HER2+" is not "HER2", and "1.5" is not "15".
-_MEANINGFUL = re.compile(r"[^\W_]|[+<>=≤≥]|(?<=\d)\.(?=\d)")
+# Signs and decimal points carry meaning: "HER2+" is not "HER2-", and "1.5" is not "15".
+_MEANINGFUL = re.compile(r"[+<>=≤≥]|(?<=\d)\.(?=\d)|(?<=\d)-(?!\w)")
 
 
 def normalise(wording: str) -> str:
     """The wording without its case, spacing and punctuation."""
-    return "".join(_MEANINGFUL.findall(unicodedata.normalize("NFKC", wording).casefold()))
+    text = unicodedata.normalize("NFKC", wording).casefold()
+    return "".join(c for at, c in enumerate(text) if unicodedata.category(c)[0] in "LNM" or _MEANINGFUL.match(text, at))
 
 
 def _one_line(wording: str) -> str:

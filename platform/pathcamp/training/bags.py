@@ -9,7 +9,7 @@ from pathcamp.data.cohort import Cohort, Sample
 from pathcamp.data.origins import mismatch, origin_of
 from pathcamp.errors import InputError
 from pathcamp.lineage import Epoch, Split
-from pathcamp.methods.aggregators.pooling import Ibmil
+from pathcamp.methods.aggregators.pooling import HIDDEN, Ibmil
 from pathcamp.methods.generative import Generative
 from pathcamp.methods.readers import BagReader, join_bags
 from pathcamp.progress import Progress, Step
@@ -22,6 +22,7 @@ from pathcamp.versions import Bags
 _MEMORY_BYTES = 2_000_000_000
 """Bags past this are read from their files each time."""
 _SAMPLED_TILES = 50_000
+_FEWEST_BAGS = 5
 _TILES_AT_ONCE = 50_000
 
 
@@ -64,8 +65,8 @@ class BagCourse:
 
     @torch.no_grad()
     def _centres(self, first: Generative) -> Tensor:
-        vectors = torch.cat([first.eval().reader(bags)[0].cpu() for bags in self.batches("train")])
-        centres, _ = k_means(vectors, Ibmil.CENTRES, self._settings.seed)
+        vectors = torch.cat([first.eval().reader(bags)[0][:, :HIDDEN].cpu() for bags in self.batches("train")])
+        centres = k_means(vectors, Ibmil.CENTRES, _FEWEST_BAGS, self._settings.seed)
         return centres[torch.arange(Ibmil.CENTRES) % len(centres)]
 
     def _feed(self, split: Split) -> loop.Feed[list[Tensor]]:

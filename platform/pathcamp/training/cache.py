@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pathcamp.atomic import written_whole
 from pathcamp.backbones.backbone import Backbone
 from pathcamp.backbones.encoder import READOUTS, TrunkOutput
 from pathcamp.data.cohort import Sample
@@ -75,17 +75,12 @@ class TrunkCache:
     def _write(self, view: View, row: Tensor) -> None:
         if self._room < self._bytes:
             return
-        path = self._path(view)
-        draft = path.with_name(uuid.uuid4().hex)
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(row.numpy().data)
-            draft.replace(path)
+            with written_whole(self._path(view), durable=False) as file:
+                file.write(row.numpy().data)
             self._room -= self._bytes
         except OSError:  # a full or read-only disk only makes the job slower
             self._room = 0
-            with suppress(OSError):
-                draft.unlink()
 
     def _make_room(self, wanted: set[Path], budget: int) -> int:
         ours, others = 0, []

@@ -40,7 +40,7 @@ class Course(Protocol):
     def train(
         self, build: Callable[[Bags | None], Generative], progress: Progress
     ) -> tuple[Generative, list[Epoch], ImageKey | BagKey]:
-        """The key has no threshold yet."""
+        """The key's threshold is still only the most that it should be."""
 
     def batches(self, split: Split) -> Iterator[Any]:
         """The model's inputs, from the files as the engine would compute them."""
@@ -78,7 +78,7 @@ def fit(task: Task, cohort: Cohort, backbone: Backbone, disk: DiskBudget, progre
         )
 
     val = truth, probabilities, distances = answer("val")
-    key = replace(key, threshold=threshold_of(distances))
+    key = replace(key, threshold=threshold_of(distances, most=key.threshold))
     tensors = model.own_tensors() | key.own_tensors()
     weights = save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
     card = Card(
@@ -113,9 +113,9 @@ def fit(task: Task, cohort: Cohort, backbone: Backbone, disk: DiskBudget, progre
         curve=tuple(curve),
         best_epoch=loop.best_epoch(curve, task.train),
         metrics=both,
-        gain_over_chance=metrics.bootstrap(lambda weights: metrics.gain_over_chance(truth, chosen, weights), patients),
+        gain_over_chance=metrics.chance_interval(truth, chosen, patients),
     )
-    examples, labels = tuple(sample.example for sample in cohort.samples), list(cohort.labels)
+    examples, labels = tuple(sample.example for sample in cohort.samples + cohort.copies), list(cohort.labels)
     return Trained(card, lineage, weights, examples, tuple(labels[place] for place in chosen))
 
 

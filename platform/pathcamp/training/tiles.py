@@ -1,6 +1,7 @@
 """Training on tiles."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ import torch
 from pathcamp.backbones.backbone import Backbone
 from pathcamp.backbones.encoder import READOUTS, TrunkOutput
 from pathcamp.data.cohort import Cohort
+from pathcamp.data.images import Pixels
 from pathcamp.lineage import Epoch, Split
 from pathcamp.methods.generative import Generative
 from pathcamp.progress import Progress, Step
@@ -38,13 +40,17 @@ class TileCourse:
         moments = self._readout_moments(cache, views, progress)
         model.reader.standardise.fit(torch.stack([m.mean for m in moments]), torch.stack([m.std for m in moments]))
         feeds = self._feed(cache, "train", self._settings.views), self._feed(cache, "val", 1)
-        return model, loop.train(model, *feeds, self._settings, progress), ImageKey.fit(moments[-1])
+        curve, key = loop.train(model, *feeds, self._settings, progress), ImageKey.fit(moments[-1])
+        nearest_blank = float(key.distances(self._trunk(_not_tissue(self._backbone.pinned.image_size))).min())
+        return model, curve, replace(key, threshold=0.9 * nearest_blank)
 
     def batches(self, split: Split) -> Iterator[TrunkOutput]:
         tiles, size = self._cohort.part(split), self._backbone.pinned.image_size
         for start in range(0, len(tiles), _BATCH):
-            pixels = np.stack([pixels_of(tile, size) for tile in tiles[start : start + _BATCH]])
-            yield self._backbone.encoder.trunk(torch.from_numpy(pixels), [self._depth])[self._depth]
+            yield self._trunk([pixels_of(tile, size) for tile in tiles[start : start + _BATCH]])
+
+    def _trunk(self, tiles: list[Pixels]) -> TrunkOutput:
+        return self._backbone.encoder.trunk(torch.from_numpy(np.stack(tiles)), [self._depth])[self._depth]
 
     def _readout_moments(self, cache: TrunkCache, views: list[View], progress: Progress) -> list[Moments]:
         """This first pass over the views also fills the cache."""
@@ -63,3 +69,10 @@ class TileCourse:
             return cache.get([(tiles[place], (place + round_) % views) for place in places])
 
         return loop.Feed(torch.tensor(self._cohort.classes(tiles)), fetch)
+
+
+def _not_tissue(size: int) -> list[Pixels]:
+    """Flat greys, glass with sensor noise, and noise."""
+    random, shape = np.random.default_rng(0), (size, size, 3)
+    kinds = ((0, 0), (128, 0), (240, 0), (255, 0), (240, 2), (240, 6), (128, 30), (128, 80))
+    return [random.normal(level, noise, shape).clip(0, 255).astype(np.uint8) for level, noise in kinds]

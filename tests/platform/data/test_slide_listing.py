@@ -1,15 +1,19 @@
 from collections import Counter
+from pathlib import Path
 
 import h5py
 import pytest
 
 from pathcamp import load_task
 from pathcamp.data.check import check_data
+from pathcamp.data.slide_index import bags_under
 from pathcamp.data.slide_listing import list_slides
 from pathcamp.data.tables import read_table
 from pathcamp.errors import InputError
 from pathcamp.task import Data
 from tests.bags import bag, save_bag, write_bag_task
+
+UUID = "45011BF1-FED8-4D22-B5E1-C63DC384FD2A"
 
 
 def touch(folder, names, suffix=".pt"):
@@ -25,8 +29,8 @@ def listed(tmp_path, table, files, **data):
 
 
 def test_ids_with_dots_and_other_suffixes_find_their_files_and_the_rest_are_counted(tmp_path):
-    listing = listed(tmp_path, "slide_id,label\nA.1.svs,x\nB,y\ngone,x\nC,\n", ["A.1", "deep/B.uuid", "C", "extra"])
-    assert [sample.path.name for sample in listing.samples] == ["A.1.pt", "B.uuid.pt"]
+    listing = listed(tmp_path, "slide_id,label\nA.1.svs,x\nB,y\ngone,x\nC,\n", ["A.1", f"deep/B.{UUID}", "C", "gone.2"])
+    assert [sample.path.name for sample in listing.samples] == ["A.1.pt", f"B.{UUID}.pt"]
     assert listing.left_out == {"no label": 1, "missing files": 1, "files with no label": 2}
 
 
@@ -35,6 +39,29 @@ def test_two_slides_of_one_name_need_their_folders(tmp_path):
         listed(tmp_path, "slide,label\nA,x\n", ["one/A", "two/A"])
     listing = listed(tmp_path, "slide,label\none/A.svs,x\ntwo\\A.svs,y\n", [])
     assert [sample.path.parent.name for sample in listing.samples] == ["one", "two"]
+
+
+def test_a_missing_file_is_not_made_up_for_by_another_patients(tmp_path):
+    listing = listed(tmp_path, "slide,patient,label\nalice/HE1.pt,a,x\nbob/HE1.pt,b,y\n", ["bob/HE1"])
+    assert [sample.group for sample in listing.samples] == ["b"]
+    with pytest.raises(InputError, match="as row 2 does for another patient"):
+        listed(tmp_path, "slide,patient,label\nalice/HE1.svs,a,x\nbob/HE1.svs,b,y\n", [])
+
+
+def test_a_folder_gives_each_slide_once_and_passes_none_over(tmp_path):
+    for name in ("h5_files/a.h5", "pt_files/a.pt", "a.svs", "b.svs", "c.vsi"):
+        touch(tmp_path, [name], "")
+    assert [Path(file).name for file in bags_under(str(tmp_path))] == ["a.h5", "b.svs", "c.vsi"]
+
+
+def test_a_patient_who_lacks_a_slide_is_left_out_whole(tmp_path, tiny_backbone):
+    data = {"unit": "patient", "columns": {"label": "diagnosis_of_patient"}, "leave_out": ["unreadable"]}
+    path = write_bag_task(tmp_path, tiny_backbone, data)
+    (tmp_path / "features/P1.0.pt").unlink()
+    (tmp_path / "features/P3.0.pt").write_text("cut")
+    cohort = check_data(load_task(path))
+    assert cohort.left_out == {"missing files": 1, "unreadable": 1, "of a patient who lacks a slide": 2}
+    assert not {"P1", "P3"} & {sample.group for sample in cohort.samples}
 
 
 def test_a_patients_label_is_not_copied_to_slides_and_conflicts_are_left_out(tmp_path):

@@ -17,3 +17,11 @@ def test_distances_are_those_of_scikit_learns_shrunk_gaussian_also_after_storage
     np.testing.assert_allclose(distances**2, OAS().fit(train.double()).mahalanobis(val), rtol=1e-3)
     assert (distances > threshold_of(distances)).float().mean() <= 0.01
     assert (far > threshold_of(distances)).all()
+
+
+def test_a_stray_tile_does_not_raise_the_threshold_and_a_background_class_does():
+    torch.manual_seed(0)
+    tissue = 20 + torch.randn(50) * 2
+    assert threshold_of(torch.cat([tissue, torch.tensor([90.0])])) == threshold_of(tissue) < 30
+    assert threshold_of(torch.cat([tissue, torch.full((10,), 90.0)]), most=40) == 90
+    assert threshold_of(torch.linspace(10, 30, 100), most=31) == 31

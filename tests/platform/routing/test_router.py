@@ -60,7 +60,10 @@ def test_a_registered_wording_runs_no_model(monkeypatch):
 
 
 def test_signs_and_decimal_points_are_not_punctuation():
-    assert len({normalise(text) for text in ("HER2+", "HER2", "over 1.5", "over 15", "> 5", "< 5")}) == 6
+    assert (
+        len({normalise(text) for text in ("HER2+", "HER2", "HER2-", "ไม่", "ไม้", "over 1.5", "over 15", "> 5", "< 5")})
+        == 9
+    )
 
 
 @pytest.mark.parametrize(
@@ -89,6 +92,7 @@ def test_signs_and_decimal_points_are_not_punctuation():
         ("Lung mesothelioma. What type is it?", []),
         ("What size is this lung cancer?", []),
         ("Is this neck tissue cancer?", []),
+        ("Is this a human lung?", []),
         ("this tissue is", []),
         ("", []),
     ],
@@ -112,7 +116,7 @@ def test_the_development_wordings_keep_their_rates():
     router = router_of(FIVE)
     right = [reached(router, text) == [task] for task, texts in wordings["paraphrases"].items() for text in texts]
     assert sum(right) / len(right) >= 0.95
-    assert len([text for text in wordings["unknown"] if reached(router, text)]) <= 1
+    assert len([text for text in wordings["unknown"] if reached(router, text)]) == 0
 
 
 def test_an_image_chooses_between_organs_but_not_between_questions_about_one():
