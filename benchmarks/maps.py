@@ -53,7 +53,8 @@ def train(folder: Path, name: str, **settings: object) -> None:
 def mapped(slides: list[Path], task: str, out: Path, **options: object) -> list[dict[str, str]]:
     """Each slide's files, by suffix."""
     work = [(SlideSource(str(slide)), out / slide.name) for slide in slides]
-    results = map_slides(work, plan_maps(Registry(), [task], **options), local=True)
+    results = list(map_slides(work, plan_maps(Registry(), [task], **options), local=True))
+    assert all(result.maps for result in results), results
     return [{Path(file).suffix: file for file in result.maps[0].files[:3]} for result in results]
 
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from pathcamp.atomic import written_whole
 from pathcamp.engine import Engine
 from pathcamp.errors import InputError
 from pathcamp.maps.mapper import Drawn, Summary, map_slide
 from pathcamp.maps.plan import Plan
 from pathcamp.progress import Progress, Step, silent
 from pathcamp.settings import Compute
-from pathcamp.slides.atomic import written_whole
 from pathcamp.slides.locations import shown
 from pathcamp.slides.sources import SlideSource
 from pathcamp.values import Value

@@ -64,7 +64,7 @@ def _pixels(slide: Slide, tile: Sample) -> Pixels:
     assert tile.cut
     x, y, side = tile.cut.x, tile.cut.y, tile.cut.side
     try:
-        pixels = np.asarray(slide.read(Box(x, y, x + side, y + side), (tile.cut.pixels,) * 2))
+        pixels = slide.pixels(Box(x, y, x + side, y + side), (tile.cut.pixels,) * 2)
     except Unreadable as error:
         raise InputError(f"{slide.location}: became unreadable while the job ran ({error}). Onboard again.") from None
     if _digest(pixels) != tile.sha256:

@@ -8,7 +8,8 @@ import shapely
 
 from pathcamp.errors import InputError
 from pathcamp.files import read_bytes
-from pathcamp.slides.regions import MAX_BYTES, Outline
+from pathcamp.slides.formats import MAX_OUTLINE_BYTES
+from pathcamp.slides.regions import Outline
 
 _AREAS = ("Polygon", "Rectangle", "Spline")
 """A spline is taken as the polygon of its points."""
@@ -17,7 +18,7 @@ _AREAS = ("Polygon", "Rectangle", "Spline")
 def read_asap(path: Path) -> list[Outline]:
     """ASAP counts from the level-0 origin. Dots and measurements are left out."""
     try:
-        root = _parse(read_bytes(path, MAX_BYTES))
+        root = _parse(read_bytes(path, MAX_OUTLINE_BYTES))
         if root.tag != "ASAP_Annotations":
             raise ValueError(f"its root is <{root.tag}>")
         outlines = [_outline(each) for each in root.iterfind("Annotations/Annotation") if each.attrib["Type"] in _AREAS]

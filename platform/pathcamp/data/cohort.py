@@ -34,8 +34,11 @@ class Sample:
     """A slide's microns per pixel, for a file that does not state it."""
     regions: Path | None = None
     sha256: str = ""
-    """Of the file, or of a cut tile's pixels. Known once it has been read."""
+    """Known once the file has been read. A feature file of ours goes by the hash of its slide."""
+    features_sha256: str | None = None
+    """Such a feature file's own hash."""
     cut: Cut | None = None
+    """For a tile of an annotated slide, whose `sha256` is that of its pixels."""
 
     @property
     def file_sha256(self) -> str:
@@ -53,7 +56,7 @@ class Sample:
     @property
     def example(self) -> Example:
         assert self.split
-        return Example(self.file_sha256, self.label, self.split, self.group)
+        return Example(self.file_sha256, self.label, self.split, self.group, self.features_sha256)
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,8 @@ class Cohort:
     """What stops a job."""
     features: FeatureOrigin | None = None
     """Where the samples are feature files."""
+    copies: tuple[Sample, ...] = ()
+    """Of other patients than the sample with the same bytes. They are in the manifest, though not trained on twice."""
     tiling: Tiling | None = None
     """Where the samples are tiles of a known size."""
 

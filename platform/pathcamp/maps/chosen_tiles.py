@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pathcamp.atomic import written_whole
 from pathcamp.data.annotations import annotated_slides, read_annotations
 from pathcamp.data.cohort import Cohort, Sample
 from pathcamp.data.listing import Listing
@@ -15,7 +16,6 @@ from pathcamp.maps.class_figure import class_figure
 from pathcamp.maps.colours import GREYS, class_colours
 from pathcamp.maps.regions import Region
 from pathcamp.progress import Progress, Step
-from pathcamp.slides.atomic import written_whole
 from pathcamp.slides.cohort import feature_paths
 from pathcamp.slides.grid import Grid
 from pathcamp.slides.overview import read_overview

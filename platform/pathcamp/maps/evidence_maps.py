@@ -79,6 +79,6 @@ def _embed(ground: Ground, grid: Grid, task: LoadedTask, batch: int, progress: P
     with closing(ground.tiles(grid, batch, progress)) as batches:
         for tiles in batches:
             if len(tiles.grid):
-                rows = slice(taken, taken := taken + len(tiles.grid))
+                rows, taken = slice(taken, taken + len(tiles.grid)), taken + len(tiles.grid)
                 corners[rows], features[rows] = tiles.grid.corners, encoder.embed(torch.from_numpy(tiles.pixels)).cpu()
     return Grid(corners[:taken], grid.side, grid.pixels), features[:taken]

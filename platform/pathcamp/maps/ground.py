@@ -29,7 +29,7 @@ class Ground:
         self.origin = (0, 0) if source.no_crop else slide.offset
         """From where QuPath counts, in level-0 pixels."""
         self.overview = read_overview(slide)
-        check_brightfield(self.overview.image, slide.location)
+        check_brightfield(np.asarray(self.overview.image), slide.location)
         self._choose: Callable[[Grid], Grid]
         if source.regions:
             region = read_region(source.regions, self.origin)
@@ -54,11 +54,12 @@ class Ground:
         done = lost = 0
         with closing(cut_tiles(self.slide, grid, batch, threads=max(1, batch // 16))) as batches:
             for tiles in batches:
-                if (lost := lost + len(tiles.lost)) > MOST_UNREADABLE * len(grid):
+                done, lost = done + len(tiles.grid) + len(tiles.lost), lost + len(tiles.lost)
+                if lost > MOST_UNREADABLE * len(grid):
                     raise InputError(
                         f"{self.slide.location}: over {MOST_UNREADABLE:.0%} of the tiles to map are unreadable "
                         f"({tiles.cause}). Copy or scan it again."
                     )
                 shown = ~blank(tiles.pixels)
                 yield Tiles(tiles.grid[shown], tiles.pixels[shown], tiles.lost, tiles.cause)
-                progress(Step("mapping tiles", done := done + len(tiles.grid) + len(tiles.lost), len(grid)))
+                progress(Step("mapping tiles", done, len(grid)))
