@@ -1,6 +1,6 @@
 """Values on the squares of a grid. Only squares that have a value take memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -62,6 +62,13 @@ class Cells:
         )
         at, found = _look_up(self.places, np.add.outer(rows * _ROW, columns))
         return np.where(found, self.values[at], np.nan)
+
+
+def neighbourhoods(grid: Grid) -> Iterator[NDArray[np.intp]]:
+    """For each tile, the places in the grid of itself and of the up to eight tiles around it."""
+    columns, rows = (grid.corners // grid.side).T
+    places, steps = rows * _ROW + columns, [row * _ROW + column for row, column in product((-1, 0, 1), repeat=2)]
+    return (at[found] for at, found in zip(*_look_up(places, np.add.outer(places, steps)), strict=True))
 
 
 def _look_up(places: NDArray[np.int64], wanted: NDArray[np.int64]) -> tuple[NDArray[np.intp], Mask]:

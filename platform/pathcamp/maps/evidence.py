@@ -1,24 +1,25 @@
 """What one tile says for or against a class of a slide task.
 
-The task is asked about a small bag in which the tile lies among unremarkable ones of its own slide. A tile alone is
-nothing like what the task was trained on, and a tenth of a benign slide's tiles then come out as tumour.
+The task is asked about a small bag: the tile, its neighbours, and unremarkable tiles of the same slide. A tile alone is
+nothing like what the task was trained on, and up to a quarter of a benign slide's tiles then come out as tumour.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pathcamp.loading import LoadedTask
-from pathcamp.maps.cells import Floats
+from pathcamp.maps.cells import Floats, neighbourhoods
 from pathcamp.maps.plan import Request
 from pathcamp.methods.readers import BagReader
 from pathcamp.slides.grid import Grid
 
-_COPIES, _BACKGROUND = 11, 14
-"""Of the tile, and of others, in the bag. A smaller share misses tumour, and a larger one marks benign tiles."""
+_MORE_COPIES, _BACKGROUND = 3, 8
+"""Of the tile, so that it outweighs a neighbour, and of unremarkable tiles. Chosen on validation slides."""
 _BAGS_AT_ONCE = 256
 
 
@@ -53,12 +54,16 @@ class Weigher:
         likeliest = max(range(len(labels)), key=lambda place: (labels[place] not in benign, scores[place]))
         label = likeliest if request.label is None else labels.index(request.label)
         finding = likeliest if labels[label] in benign else label
-        others = np.flatnonzero(_answers(task, features, lambda tile: tile).argmax(axis=1) != finding)
+        others = np.flatnonzero(_answers(task, (tile[None] for tile in features)).argmax(axis=1) != finding)
         spread = np.linspace(0, len(others), 2 * _BACKGROUND + 1)[1::2].astype(int) if len(others) else others
         return Weigher(task, label, features[others[spread]])
 
     def layer(self, grid: Grid, features: Tensor) -> Layer:
-        probabilities = _answers(self.task, features, lambda tile: torch.cat([*[tile] * _COPIES, self.background]))
+        bags = (
+            torch.cat([features[tile].expand(_MORE_COPIES, -1), features[near], self.background])
+            for tile, near in enumerate(neighbourhoods(grid))
+        )
+        probabilities = _answers(self.task, bags)
         evidence = probabilities[:, self.label] - np.delete(probabilities, self.label, axis=1).max(axis=1)
         assert isinstance(self.task.model.reader, BagReader)
         branches = self.task.model.reader.attention(features).cpu().numpy()
@@ -67,6 +72,6 @@ class Weigher:
         return Layer(grid, probabilities, evidence, 50 * (below + up_to) / len(weights))
 
 
-def _answers(task: LoadedTask, features: Tensor, bag_of: Callable[[Tensor], Tensor]) -> Floats:
-    parts = [task.model([bag_of(tile) for tile in part.split(1)]).exp().cpu() for part in features.split(_BAGS_AT_ONCE)]
+def _answers(task: LoadedTask, bags: Iterator[Tensor]) -> Floats:
+    parts = [task.model(part).exp().cpu() for part in iter(lambda: list(islice(bags, _BAGS_AT_ONCE)), [])]
     return torch.cat(parts).double().numpy()

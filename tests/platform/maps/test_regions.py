@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from shapely.geometry import shape
 
-from pathcamp.maps.cells import Cells
+from pathcamp.maps.cells import Cells, neighbourhoods
 from pathcamp.maps.colours import BLUE, VERMILION, class_colours
 from pathcamp.maps.regions import Region, as_geojson
 from pathcamp.slides.grid import Grid
@@ -67,6 +67,11 @@ def test_overlapping_tiles_are_averaged_within_the_first_grid():
     first, shifted = Grid(np.array([[0, 0]]), 10, 10), Grid(np.array([[5, 5]]), 10, 10)
     cells = Cells.averaging([(first, np.array([2.0])), (shifted, np.array([6.0]))], overlap=2)
     np.testing.assert_array_equal(cells.raster(Box(0, 0, 15, 10), (3, 2)), [[2, 2, np.nan], [2, 4, np.nan]])
+
+
+def test_neighbours_touch_by_a_side_or_a_corner_and_rows_do_not_wrap():
+    grid = Grid(np.array([[0, 0], [30, 0], [0, 10], [20, 10]]) + 5, 10, 10)
+    assert [near.tolist() for near in neighbourhoods(grid)] == [[0, 2], [1, 3], [0, 2], [1, 3]]
 
 
 def test_benign_is_blue_wherever_it_is_listed_and_twelve_classes_differ():
