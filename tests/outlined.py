@@ -35,12 +35,12 @@ def write_section(path, image):
 
 def write_cohort(folder, backbone, slides=24):
     """Even slides have a tumour. Each patient has two slides. Gives the task file that learns from the outlines."""
-    rows = ["slide,patient,label"]
+    rows = ["slide,patient,label,part"]
     for number in range(slides):
         image, tumour = section(number, number % 2 == 0)
         write_section(folder / f"slides/S{number}.svs", image)
         write_outlines(folder / f"outlines/S{number}.geojson", {"Benign": TISSUE - tumour, "Tumor": tumour})
-        rows.append(f"S{number},P{number // 2},{('Tumor', 'Benign')[number % 2]}")
+        rows.append(f"S{number},P{number // 2},{('Tumor', 'Benign')[number % 2]},{('train', 'val', 'test')[number // 10]}")
     (folder / "slides.csv").write_text("\n".join(rows))
     task = {
         "name": "outlined",
@@ -69,8 +69,10 @@ def shared_studio(tmp_path_factory, tiny_backbone):
     from pathcamp_jobs.onboarding import onboard
 
     studio = Studio(tmp_path_factory.mktemp("home"), write_cohort(tmp_path_factory.mktemp("cohort"), tiny_backbone))
+    # The gate wants more patients in validation than a made split would give it.
+    parts = ["data.columns={split: part, group: null}"]
     of_slides = ["name=labelled", "input=slides", "data.annotations=null", "train.epochs=20", "train.lr=0.003"]
-    for overrides in (["data.tiles_per_slide=12"], [*of_slides, "train.batch_size=4"]):
+    for overrides in ([*parts, "data.tiles_per_slide=12"], [*parts, *of_slides, "train.batch_size=4"]):
         assert onboard(
             load_task(studio.task_file, overrides), local=True, settings=Settings(home=studio.home)
         ).published

@@ -68,7 +68,7 @@ def test_outlines_become_a_task_whose_map_finds_the_tumour_with_predicts_probabi
 
 def test_a_slide_can_be_found_in_the_registry_and_a_second_version_is_compared(studio):
     assert "outlined" in [use.task for use in find(Registry(), str(studio.task_file.parent / "slides/S3.svs")).uses]
-    onboard(load_task(studio.task_file, ["data.tiles_per_slide=12"]), local=True)
+    onboard(load_task(studio.task_file, ["data.tiles_per_slide=12", "data.columns.split=part"]), local=True)
     assert Registry().lineage(Registry().version("outlined", 2)).comparison.macro_f1_gain.estimate == 0
 
 

@@ -1,7 +1,8 @@
 """What one tile says for or against a class of a slide task.
 
-The task is asked about a small bag: the tile, its neighbours, and unremarkable tiles of the same slide. A tile alone is
-nothing like what the task was trained on, and up to a quarter of a benign slide's tiles then come out as tumour.
+The task is asked about the tile alone, and about a small bag of the tile, its neighbours and unremarkable tiles of the
+same slide. The more cautious answer counts. Alone, up to a quarter of a benign slide's tiles come out as tumour; in
+the bag, a task that heeds a single tumour tile marks the benign ones next to it.
 """
 
 from collections.abc import Iterator
@@ -29,7 +30,7 @@ class Layer:
 
     grid: Grid
     probabilities: Floats
-    """(tiles, labels): the task's answer for each tile's small bag."""
+    """(tiles, labels): the more cautious of each tile's two answers."""
     evidence: Floats
     """From -1 to 1: the probability of the class, less that of the likeliest other."""
     attention: Floats
@@ -43,6 +44,8 @@ class Weigher:
     task: LoadedTask
     label: int
     """The place in the card of the class that the evidence is for."""
+    finding: int
+    """The same, unless that class is benign: what there is to be cautious about."""
     background: Tensor
     """Features of tiles that do not show the finding. There are none where every tile shows it."""
 
@@ -56,14 +59,15 @@ class Weigher:
         finding = likeliest if labels[label] in benign else label
         others = np.flatnonzero(_answers(task, (tile[None] for tile in features)).argmax(axis=1) != finding)
         spread = np.linspace(0, len(others), 2 * _BACKGROUND + 1)[1::2].astype(int) if len(others) else others
-        return Weigher(task, label, features[others[spread]])
+        return Weigher(task, label, finding, features[others[spread]])
 
     def layer(self, grid: Grid, features: Tensor) -> Layer:
         bags = (
             torch.cat([features[tile].expand(_MORE_COPIES, -1), features[near], self.background])
             for tile, near in enumerate(neighbourhoods(grid))
         )
-        probabilities = _answers(self.task, bags)
+        alone, among = _answers(self.task, (tile[None] for tile in features)), _answers(self.task, bags)
+        probabilities = np.where((alone < among)[:, [self.finding]], alone, among)
         evidence = probabilities[:, self.label] - np.delete(probabilities, self.label, axis=1).max(axis=1)
         assert isinstance(self.task.model.reader, BagReader)
         branches = self.task.model.reader.attention(features).cpu().numpy()

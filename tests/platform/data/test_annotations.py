@@ -134,7 +134,7 @@ def test_training_reads_the_slides_own_pixels_and_notices_a_change(task_file):
 @pytest.mark.parametrize(("form", "shift"), [("qupath", 64), ("no_crop", 0), ("asap", 0)])
 def test_outlines_land_on_the_same_tiles_of_a_slide_with_a_bounds_offset(task_file, tmp_path, form, shift):
     # Wide enough that a TIFF of one level counts as a slide.
-    sparse_slide(tmp_path / "slides/offset.tif", on_glass((4160, 256), {(0, 0): section(2)[0]}), (0, 64), MPP)
+    sparse_slide(tmp_path / "slides/offset.tif", on_glass((4160, 256), {(0, 0): section(22)[0]}), (0, 64), MPP)
     tumour = shapely.box(96, 96 - shift, 192, 160 - shift)
     if form == "asap":
         (tmp_path / "outlines/offset.xml").write_text(asap(("Polygon", "Tumor", tumour.exterior.coords)))
