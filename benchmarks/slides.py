@@ -105,6 +105,7 @@ def embed(source: Path, preset: str, side: int) -> None:
     """All that the command does for a slide, from opening it to its file on the disk. Loading the model is left out."""
     import torch
 
+    from benchmarks.shapes import save_phikon_plip
     from pathcamp.backbones.backbone import Backbone
     from pathcamp.backbones.hardware import Hardware
     from pathcamp.backbones.pinning import pin
@@ -113,9 +114,10 @@ def embed(source: Path, preset: str, side: int) -> None:
     from pathcamp.slides.features import read_bag
     from pathcamp.slides.results import store_attempt
 
-    backbone = Backbone(pin(preset), Hardware.choose(Compute.from_env()))
-    tiling = Tiling(pixels=backbone.pinned.image_size)
     with tempfile.TemporaryDirectory() as folder:
+        choice = save_phikon_plip(Path(folder)) if preset == "phikon-shapes" else preset
+        backbone = Backbone(pin(choice), Hardware.choose(Compute.from_env()))
+        tiling = Tiling(pixels=backbone.pinned.image_size)
         path, out = slide_from(source, Path(folder, "a.svs"), 0.25, side), Path(folder, "a.h5")
 
         def whole() -> None:
@@ -165,7 +167,7 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["read", "embed", "tile-huge"])
     parser.add_argument("path", type=Path)
     parser.add_argument("side", type=int, nargs="?", default=11_100, help="of the slide, in pixels")
-    parser.add_argument("--backbone", default="small")
+    parser.add_argument("--backbone", default="small", help="a preset, or phikon-shapes for random weights")
     options = parser.parse_args()
     if options.what == "read":
         read(options.path, options.side)
