@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict, Field, Json, PositiveFloat, PositiveInt, ValidationError
 
+from pathcamp.atomic import written_whole
 from pathcamp.errors import InputError
 from pathcamp.files import MB
-from pathcamp.slides.atomic import written_whole
 from pathcamp.slides.bag import Bag, Origin, Quality
 from pathcamp.slides.locations import reading
 from pathcamp.values import Sha256, Value

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
+from pathcamp.atomic import written_whole
 from pathcamp.errors import InputError
-from pathcamp.slides.atomic import written_whole
 from pathcamp.slides.bag import Bag
 from pathcamp.slides.embedding import Attempt, TooLittleTissue
 from pathcamp.slides.features import read_bag, write_bag
