@@ -150,6 +150,7 @@ def _lineage(
                 train_loss=0.9 / epoch,
                 val_loss=0.2 + 0.5 / epoch + random.uniform(0, 0.03),
                 val_macro_f1=metrics.val.macro_f1 - 0.004 * (7 - epoch) ** 2,
+                val_auroc=0.9,
             )
             for epoch in range(1, 9)
         ),

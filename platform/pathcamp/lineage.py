@@ -58,6 +58,7 @@ class Epoch(Value):
     train_loss: float
     val_loss: float
     val_macro_f1: float
+    val_auroc: float
 
 
 class DataSummary(Value):

@@ -26,7 +26,7 @@ def score(truth: Classes, probabilities: Floats, unfamiliar: float, benign: Sequ
         count=len(truth),
         macro_f1=f1,
         accuracy=metrics.accuracy_score(truth, chosen),
-        auroc=np.mean([metrics.roc_auc_score(truth == c, probabilities[:, c]) for c in classes]),
+        auroc=auroc(truth, probabilities),
         balanced_accuracy=recall,
         macro_precision=precision,
         macro_recall=recall,
@@ -35,6 +35,13 @@ def score(truth: Classes, probabilities: Floats, unfamiliar: float, benign: Sequ
         unfamiliar=unfamiliar,
         confusion=metrics.confusion_matrix(truth, chosen, labels=classes).tolist(),
     )
+
+
+def auroc(truth: Classes, scores: Floats) -> float:
+    """The mean over classes, each against the rest."""
+    from sklearn.metrics import roc_auc_score
+
+    return float(np.mean([roc_auc_score(truth == label, own) for label, own in enumerate(scores.T)]))
 
 
 # These two take a weight for each tile. They run a thousand times for an interval, where scikit-learn's checks of its

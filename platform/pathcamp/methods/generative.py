@@ -44,7 +44,7 @@ class Generative(nn.Module):
             raise InputError(f"prompt: with a label it takes {length} tokens, and the decoder has room for {most}")
 
         self.reader = (
-            BagReader(bags.aggregator, bags.features.width, len(labels), shape.readouts)
+            BagReader(bags.aggregator, bags.features.width, len(labels))
             if bags
             else TileReader(backbone.encoder, shape, dropout)
         )

@@ -63,26 +63,21 @@ class TileReader(nn.Module):
 
 
 class BagReader(nn.Module):
-    """An aggregator over frozen tile features. Its readout is their plain mean."""
+    """An aggregator over frozen tile features."""
 
-    def __init__(self, aggregator: str, width: int, labels: int, readouts: bool = True) -> None:
+    def __init__(self, aggregator: str, width: int, labels: int) -> None:
         super().__init__()
         self.standardise = Standardiser(width)
         self.aggregator = AGGREGATORS[aggregator](width, labels)
-        self._readouts = readouts
-        self.outputs = self.aggregator.outputs + width * readouts
+        self.outputs = self.aggregator.outputs
 
     def forward(self, bags: Sequence[Tensor]) -> tuple[Tensor, AddLoss]:
-        bags = [self.standardise(bag.to(self.standardise.mean.device)) for bag in bags]
-        pooled = [self.aggregator(bag) for bag in bags]
-        vectors = torch.stack([each.vector for each in pooled])
-        if self._readouts:
-            vectors = torch.cat([vectors, torch.stack([bag.mean(dim=0) for bag in bags])], dim=1)
+        pooled = [self.aggregator(self.standardise(bag.to(self.standardise.mean.device))) for bag in bags]
 
         def add_loss(losses: Tensor, classes: Tensor) -> Tensor:
             return torch.stack(list(map(self.aggregator.loss, losses, pooled, classes.tolist())))
 
-        return vectors, add_loss
+        return torch.stack([each.vector for each in pooled]), add_loss
 
     def own_tensors(self) -> dict[str, Tensor]:
         aggregator = self.aggregator.state_dict(prefix="aggregator.", keep_vars=True)

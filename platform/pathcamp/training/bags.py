@@ -9,7 +9,7 @@ from pathcamp.data.cohort import Cohort, Sample
 from pathcamp.data.origins import mismatch, origin_of
 from pathcamp.errors import InputError
 from pathcamp.lineage import Epoch, Split
-from pathcamp.methods.aggregators.pooling import HIDDEN, Ibmil
+from pathcamp.methods.aggregators.pooling import Ibmil
 from pathcamp.methods.generative import Generative
 from pathcamp.methods.readers import BagReader, join_bags
 from pathcamp.progress import Progress, Step
@@ -65,7 +65,7 @@ class BagCourse:
 
     @torch.no_grad()
     def _centres(self, first: Generative) -> Tensor:
-        vectors = torch.cat([first.eval().reader(bags)[0][:, :HIDDEN].cpu() for bags in self.batches("train")])
+        vectors = torch.cat([first.eval().reader(bags)[0].cpu() for bags in self.batches("train")])
         centres = k_means(vectors, Ibmil.CENTRES, _FEWEST_BAGS, self._settings.seed)
         return centres[torch.arange(Ibmil.CENTRES) % len(centres)]
 

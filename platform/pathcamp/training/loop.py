@@ -13,7 +13,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from pathcamp.errors import PathcampError
 from pathcamp.lineage import Epoch
-from pathcamp.metrics import macro_f1
+from pathcamp.metrics import auroc, macro_f1
 from pathcamp.progress import Progress, Step
 from pathcamp.task import Train
 
@@ -77,7 +77,9 @@ def train(model: Any, feed: Feed[Batch], val: Feed[Batch], settings: Train, prog
 
 
 def best_epoch(curve: Sequence[Epoch], settings: Train) -> int:
-    return max(curve, key=lambda epoch: (epoch.val_macro_f1 if settings.keep == "f1" else 0, -epoch.val_loss)).epoch
+    return max(
+        curve, key=lambda epoch: (epoch.val_macro_f1 if settings.keep == "f1" else epoch.val_auroc, -epoch.val_loss)
+    ).epoch
 
 
 @torch.no_grad()
@@ -92,8 +94,9 @@ def _validate(model: nn.Module, val: Feed[Batch], epoch: int, train_loss: float)
     loss = nll_loss(scores, val.classes, _balancing(val.classes)).item()
     if not math.isfinite(loss + train_loss):
         raise PathcampError(f"training diverged in epoch {epoch}. Lower train.lr.")
-    f1 = macro_f1(val.classes.numpy(), scores.argmax(dim=1).numpy())
-    return Epoch(epoch=epoch, train_loss=train_loss, val_loss=loss, val_macro_f1=f1)
+    truth = val.classes.numpy()
+    f1, area = macro_f1(truth, scores.argmax(dim=1).numpy()), auroc(truth, scores.numpy())
+    return Epoch(epoch=epoch, train_loss=train_loss, val_loss=loss, val_macro_f1=f1, val_auroc=area)
 
 
 def _balancing(classes: Tensor) -> Tensor:

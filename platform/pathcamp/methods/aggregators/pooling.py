@@ -6,8 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-HIDDEN = 256
-
 
 class Pooled(NamedTuple):
     vector: Tensor
@@ -29,7 +27,7 @@ class Aggregator(nn.Module):
 class Abmil(Aggregator):
     """Gated attention pooling (Ilse et al. 2018)."""
 
-    def __init__(self, width: int, labels: int, hidden: int = HIDDEN, branches: int = 1) -> None:
+    def __init__(self, width: int, labels: int, hidden: int = 256, branches: int = 1) -> None:
         super().__init__()
         self.embed = nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Dropout(0.25))
         self.gates = nn.Linear(hidden, hidden)
