@@ -15,6 +15,7 @@ from pathcamp.atomic import written_whole
 from pathcamp.errors import InputError
 from pathcamp.files import MB
 from pathcamp.slides.bag import Bag, Origin, Quality
+from pathcamp.slides.formats import HDF5_START, is_feature_file
 from pathcamp.slides.locations import reading
 from pathcamp.values import Sha256, Value
 
@@ -25,7 +26,6 @@ MAX_WIDTH = 16_384
 MAX_BYTES = 2000 * MB
 """Of the features as float32, however well the file compresses them."""
 
-_HDF5, _ZIP, _OLD_TORCH = b"\x89HDF\r\n\x1a\n", b"PK\x03\x04", b"\x80\x02\x8a\nl\xfc\x9cF"
 _BUILT_IN_FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32, h5py.h5z.FILTER_LZF}
 _SPARE_BYTES = 16 * MB
 
@@ -48,11 +48,6 @@ class _Stated(Value):
     origin: Json[Origin] | None = None
 
 
-def is_feature_file(content: bytes) -> bool:
-    """By its first bytes: HDF5, or what `torch.save` writes."""
-    return content.startswith((_HDF5, _ZIP, _OLD_TORCH))
-
-
 def read_bag(source: Path | bytes, name: str, most_bytes: int = MAX_BYTES) -> Bag:
     """`name` is for errors. Sizes are checked before any data is read."""
     with io.BytesIO(source) if isinstance(source, bytes) else reading(str(source)) as file:
@@ -61,7 +56,7 @@ def read_bag(source: Path | bytes, name: str, most_bytes: int = MAX_BYTES) -> Ba
         try:
             if not is_feature_file(start):
                 raise ValueError("it is neither HDF5 (.h5) nor a saved tensor (.pt)")
-            return _read_hdf5(file, most_bytes) if start == _HDF5 else _read_tensor(file, most_bytes)
+            return _read_hdf5(file, most_bytes) if start == HDF5_START else _read_tensor(file, most_bytes)
         except ValidationError as error:
             fault = error.errors()[0]
             raise InputError(f"{name}: its attribute {fault['loc'][0]} is wrong: {fault['msg']}") from None

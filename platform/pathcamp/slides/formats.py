@@ -25,6 +25,7 @@ CLOSED_SUFFIXES = frozenset(
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 PLAIN_SUFFIXES = frozenset({".png", ".jpg", ".jpeg"})
 MAX_OUTLINE_BYTES = 200 * MB
+HDF5_START, ZIP_START, _OLD_TORCH = b"\x89HDF\r\n\x1a\n", b"PK\x03\x04", b"\x80\x02\x8a\nl\xfc\x9cF"
 
 _OME_SUFFIXES = frozenset({".ome.tif", ".ome.tiff", ".ome.btf", ".ome.tf2", ".ome.tf8"})
 _SCANNER_SUFFIXES = SLIDE_SUFFIXES | CLOSED_SUFFIXES | _OME_SUFFIXES | {".btf", ".qptiff", ".avs"}
@@ -40,6 +41,11 @@ def slide_name(location: str | PurePath) -> str:
     """The file's name less its slide or feature suffix. Any other dots are part of the name."""
     name = PurePath(location).name
     return name[: len(name) - len(suffix_of(name))]
+
+
+def is_feature_file(content: bytes) -> bool:
+    """By its first bytes: HDF5, or what `torch.save` writes."""
+    return content.startswith((HDF5_START, ZIP_START, _OLD_TORCH))
 
 
 def is_slide(location: str) -> bool:
