@@ -97,8 +97,10 @@ def dice(folder: Path, split: str = "test") -> None:
     print("| map | Dice of each tumour slide | mm² called tumour on each benign slide |\n|---|---|---|")
     for row, task, overlap in (("tile task", "outlined", 1), ("evidence", "labelled", 1), ("overlap 2", "labelled", 2)):
         scores, false = [], []
-        files = mapped(list(truths), f"{task}@1", folder / f"maps{overlap}", overlap=overlap)
-        for truth, own in zip(truths.values(), files, strict=True):
+        # Overlap costs four times the work, so it gets one slide of each kind.
+        slides = list(truths)[:: 1 if overlap == 1 else 4]
+        files = mapped(slides, f"{task}@1", folder / f"maps{overlap}", overlap=overlap)
+        for truth, own in zip(map(truths.get, slides), files, strict=True):
             found = shapely.union_all([o.area for o in read_outlines(Path(own[".geojson"])) if o.name == "tumour"])
             if truth.is_empty:
                 tissue = (Path(own[".csv"]).read_text().count("\n") - 1) * 0.112**2

@@ -7,6 +7,7 @@ from pathcamp.data.images import MAX_SIDE
 from pathcamp.engine import Engine
 from pathcamp.errors import InputError, some_of
 from pathcamp.routing.router import Refusal
+from pathcamp.settings import Compute
 from pathcamp.slides.tiling import Tiling
 from pathcamp.versions import Card, Snapshot, TaskSource, Version
 
@@ -50,7 +51,8 @@ def plan_maps(
 ) -> Plan:
     """Each of `tile_microns` is `N`, for the tile tasks that recorded no size, or `NAME=N`, for that task."""
     versions: dict[str, Version] = {}
-    for question in Engine(source).route(tasks=tasks):
+    # Naming a version runs no model, and the GPU may be on another node.
+    for question in Engine(source, Compute(device="cpu")).route(tasks=tasks):
         if isinstance(question, Refusal):
             raise InputError(f"--task: {question.detail}")
         versions[str(question.candidates[0])] = question.candidates[0]
