@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,13 +12,10 @@ from PIL import Image
 from pathcamp.data.images import IMAGE_SUFFIXES, ImageInput, files_under
 from pathcamp.data.slide_index import bags_under
 from pathcamp.errors import InputError
-from pathcamp.slides.formats import FEATURE_SUFFIXES, is_slide
+from pathcamp.slides.formats import FEATURE_SUFFIXES, THUMBNAIL_SUFFIX, is_feature_file, is_slide
 from pathcamp.slides.locations import is_folder, shown
 from pathcamp.slides.sources import SlideSource
 from pathcamp.versions import Input
-
-# HDF5, and the two forms in which torch saves a tensor.
-_FEATURE_STARTS = (b"\x89HDF", b"PK\x03\x04", b"\x80\x02")
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ def kind_of(subject: Subject) -> Input:
     if isinstance(subject, str | os.PathLike):
         slide = Path(subject).suffix.lower() in FEATURE_SUFFIXES or is_slide(os.fspath(subject))
     elif isinstance(subject, bytes):
-        slide = subject.startswith(_FEATURE_STARTS)
+        slide = is_feature_file(subject)
     else:
         slide = isinstance(subject, SlideSource | Patient)
     return "slides" if slide else "tiles"
@@ -68,10 +66,12 @@ def _is_folder(location: str) -> bool:
 def _under(folder: str, kinds: Collection[Input]) -> list[str]:
     """Formats that no task takes are kept, so that each gets an error and none is passed over without a word."""
     if "://" in folder or set(kinds) == {"slides"}:
-        files = bags_under(folder)
-    else:
-        suffixes = IMAGE_SUFFIXES | (frozenset(FEATURE_SUFFIXES) if "slides" in kinds else frozenset())
-        files = [str(path) for path in files_under(Path(folder)) if path.suffix.lower() in suffixes]
+        return bags_under(folder)
+    images = (str(path) for path in files_under(Path(folder)) if path.suffix.lower() in IMAGE_SUFFIXES)
+    files = [file for file in images if not file.endswith(THUMBNAIL_SUFFIX)]
+    if "slides" in kinds:
+        with suppress(InputError):  # there may be tiles alone
+            files = sorted({*bags_under(folder), *(file for file in files if not is_slide(file))})
     if not files:
         raise InputError(f"{folder}: holds no {' or '.join(sorted(kinds))}")
     return files

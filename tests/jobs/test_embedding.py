@@ -5,6 +5,7 @@ import h5py
 import numpy as np
 import psutil
 import pytest
+import tifffile
 
 from pathcamp.backbones.pinning import pin
 from pathcamp.errors import PathcampError
@@ -15,7 +16,7 @@ from pathcamp.slides.tiling import Tiling
 from pathcamp_jobs import embedding
 from pathcamp_jobs.cluster import ray_cluster
 from tests.backends import BUCKET
-from tests.platform.slides.drawn import TILING, blurred_slide, good_slide
+from tests.platform.slides.drawn import TILING, blurred_slide, good_slide, tissue
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,35 @@ def test_bad_slides_get_errors_and_no_feature_file_while_the_run_goes_on(tmp_pat
     assert [(result.status, result.tiles) for result in results] == [("error", 0), ("done", 64), *[("error", 0)] * 2]
     assert results[2].too_little_tissue and results[2].out_of_focus > 0.5
     assert sorted(os.listdir(tmp_path / "out")) == ["1.h5", "1.tissue.jpg", "2.tissue.jpg"]  # noqa: PTH208
+
+
+def test_an_unwritable_result_or_another_tools_file_fails_only_its_slide(tmp_path, embed):
+    (tmp_path / "out/0.tissue.jpg").mkdir(parents=True)
+    with h5py.File(tmp_path / "out/1.h5", "w") as file:
+        file["coords"] = np.zeros((3, 2))
+    unwritable, taken, fine = embed(*[good_slide(tmp_path / "a.svs")] * 3)
+    assert "cannot be written" in unwritable.detail and "another tool" in taken.detail and fine.status == "done"
+
+
+def test_a_pixel_size_that_a_slide_ignores_does_not_make_it_again(tmp_path, embed, pinned):
+    embed(slide := good_slide(tmp_path / "a.svs"))
+    (again,) = embedding.embed([(SlideSource(str(slide), 0.3), tmp_path / "out/0.h5")], pinned, TILING, local=True)
+    assert again.reused
+
+
+def test_a_second_scanned_region_is_not_passed_over_and_a_macro_image_is(tmp_path, embed):
+    def ome(name, *images):
+        with tifffile.TiffWriter(tmp_path / name, ome=True) as file:
+            for title, side in images:
+                stated = {"Name": title, "PhysicalSizeX": TILING.mpp, "PhysicalSizeY": TILING.mpp}
+                file.write(np.asarray(tissue(side, side)), photometric="rgb", tile=(64, 64), metadata=stated)
+        return tmp_path / name
+
+    side = 4 * TILING.pixels
+    two, macro = embed(
+        ome("a.ome.tif", ("a", side), ("b", side)), ome("b.ome.tif", ("macro image", 2 * side), ("a", side))
+    )
+    assert "2 scanned regions" in two.detail and macro.tiles == 16
 
 
 def test_a_librarys_own_error_fails_only_its_slide(tmp_path, embed, monkeypatch):

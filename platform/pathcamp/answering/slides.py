@@ -13,8 +13,9 @@ from pathcamp.loading import Loader
 from pathcamp.methods.readers import join_bags
 from pathcamp.progress import Progress
 from pathcamp.routing.router import Refusal, Route
+from pathcamp.slides.bag import Bag
 from pathcamp.slides.embedding import TooLittleTissue, embed_slide
-from pathcamp.slides.features import Bag, read_bag
+from pathcamp.slides.features import read_bag
 from pathcamp.slides.formats import FEATURE_SUFFIXES
 from pathcamp.slides.sources import SlideSource
 from pathcamp.versions import Card, Version

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from math import isclose
 
 from pathcamp.data.tables import plain_name
-from pathcamp.slides.features import Bag
+from pathcamp.slides.bag import Bag
 from pathcamp.versions import FeatureOrigin
 
 

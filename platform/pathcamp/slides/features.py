@@ -19,8 +19,6 @@ from pathcamp.slides.formats import HDF5_START, is_feature_file
 from pathcamp.slides.locations import reading
 from pathcamp.values import Sha256, Value
 
-__all__ = ["MAX_BYTES", "MAX_TILES", "MAX_WIDTH", "Bag", "is_feature_file", "read_bag", "write_bag"]
-
 MAX_TILES = 1_000_000
 MAX_WIDTH = 16_384
 MAX_BYTES = 2000 * MB
@@ -39,6 +37,8 @@ class _Stated(Value):
     extractor: str | None = Field(default=None, max_length=1000)
     encoder: str | None = Field(default=None, max_length=1000)
     tile_size_um: PositiveFloat | None = None
+    tile_size: PositiveFloat | None = None
+    unit: str | None = Field(default=None, max_length=1000)
     tile_size_px: PositiveInt | None = None
     patch_size: PositiveInt | None = None
     patch_size_level0: PositiveFloat | None = None
@@ -46,6 +46,13 @@ class _Stated(Value):
     slide_sha256: Sha256 | None = None
     quality: Json[Quality] | None = None
     origin: Json[Origin] | None = None
+
+    @property
+    def tile_microns(self) -> float | None:
+        """TRIDENT states a magnification, and 20x is half a micron for each pixel."""
+        if self.patch_size and self.target_magnification:
+            return self.patch_size * 10 / self.target_magnification
+        return self.tile_size_um or (self.tile_size if self.unit == "um" else None)
 
 
 def read_bag(source: Path | bytes, name: str, most_bytes: int = MAX_BYTES) -> Bag:
@@ -62,6 +69,15 @@ def read_bag(source: Path | bytes, name: str, most_bytes: int = MAX_BYTES) -> Ba
             raise InputError(f"{name}: its attribute {fault['loc'][0]} is wrong: {fault['msg']}") from None
         except Exception as error:  # a damaged file fails in the HDF5, zip or pickle layer
             raise InputError(f"{name}: not a usable feature file: {error}") from None
+
+
+def is_of_another_tool(path: Path) -> bool:
+    """Sound HDF5 that we did not write, whether or not it holds features."""
+    try:
+        with h5py.File(path, "r") as file:
+            return "origin" not in file.attrs
+    except OSError:
+        return False
 
 
 def write_bag(bag: Bag, path: Path) -> None:
@@ -105,7 +121,7 @@ def _read_hdf5(source: IO[bytes], most_bytes: int) -> Bag:
             coords_microns=corners if stamp else None,
             fingerprint=stated.fingerprint,
             extractor=stated.extractor or stated.encoder,
-            tile_microns=stated.tile_size_um,
+            tile_microns=stated.tile_microns,
             tile_pixels=stated.tile_size_px or stated.patch_size,
             tile_level0=round(stated.patch_size_level0) if stated.patch_size_level0 else None,
             magnification=stated.target_magnification,
@@ -146,7 +162,9 @@ def _read_tensor(file: IO[bytes], most_bytes: int) -> Bag:
         tensor = torch.load(file, map_location="cpu", weights_only=True)
     except Exception:
         # Torch's own message advises loading it unsafely.
-        raise ValueError("it is damaged, or holds Python objects and not one tensor") from None
+        raise ValueError(
+            "it is damaged, or holds Python objects and not one tensor (of TRIDENT, take the .h5 files)"
+        ) from None
     if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided or not tensor.is_floating_point():
         raise ValueError("it must hold one dense tensor of floating-point numbers")
     _check_shape(tuple(tensor.shape), most_bytes)

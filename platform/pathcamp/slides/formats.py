@@ -10,7 +10,7 @@ from typing import BinaryIO
 from PIL import Image
 
 from pathcamp.data.images import MAX_SIDE, SLIDE_SUFFIXES
-from pathcamp.errors import InputError
+from pathcamp.errors import InputError, some_of
 from pathcamp.files import MB
 from pathcamp.progress import Progress, Step, silent
 from pathcamp.slides.locations import files_in, is_folder, reading, split, stamp
@@ -20,6 +20,7 @@ THUMBNAIL_SUFFIX = ".tissue.jpg"
 """Of the picture that lies beside each feature file of ours."""
 CLOSED_SUFFIXES = frozenset(
     {".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".tmap", ".mds", ".mdsx", ".ndpis", ".lif", ".nd2", ".zvi"}
+    | {".ims", ".oir", ".dicom", ".jp2"}
 )
 """Scanner formats that neither OpenSlide nor tifffile reads."""
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
@@ -58,7 +59,7 @@ def slides_under(location: str, progress: Progress = silent) -> list[str]:
     files = [file for file in files_in(location, deep=True) if not file.endswith(THUMBNAIL_SUFFIX)]
     insides = tuple(_mirax_folder(file) + "/" for file in files if suffix_of(file) == ".mrxs")
     beside_vms = {split(file)[0] for file in files if suffix_of(file) in (".vms", ".vmu")}
-    slides, small = [], 0
+    slides, small, others = [], [], []
     for file in files:
         suffix = suffix_of(file)
         if file.startswith(insides) or (suffix in PLAIN_SUFFIXES and split(file)[0] in beside_vms):
@@ -67,11 +68,14 @@ def slides_under(location: str, progress: Progress = silent) -> list[str]:
             slides.append(file)
         elif suffix in TIFF_SUFFIXES | PLAIN_SUFFIXES:
             if _header_shows_slide(file) is False:
-                small += 1
+                small.append(split(file)[1])
             else:
                 slides.append(file)
-    if small:
-        progress(Step.remark(f"{location}: left out {small} plain image(s) of at most {MAX_SIDE} pixels a side"))
+        elif suffix not in FEATURE_SUFFIXES:
+            others.append(split(file)[1])
+    for names, kind in ((small, f"plain image(s) of at most {MAX_SIDE} pixels a side"), (others, "other file(s)")):
+        if names:
+            progress(Step.remark(f"{location}: left out {len(names)} {kind}: {some_of(names)}"))
     if not slides:
         raise InputError(f"{location}: holds no slides")
     return one_for_each_series(slides)

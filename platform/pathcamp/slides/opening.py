@@ -1,5 +1,6 @@
 """Choosing how a file is read."""
 
+import re
 from contextlib import ExitStack
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,6 +15,8 @@ from pathcamp.slides.pyramid import Layout, Pyramid, Unreadable, levels_of
 from pathcamp.slides.scanner_pyramid import ScannerPyramid
 from pathcamp.slides.tiff_pyramid import TiffPyramid, is_tiled_jpeg
 
+_NOT_A_SCAN = re.compile(r"^(label|macro|overview|thumbnail)( image)?$", re.IGNORECASE)
+_COARSEST_SCAN_MPP = 4
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SIMPLE_TIFFS = ("aperio", "generic-tiff")
 """The OpenSlide formats whose stored tiles lie on a plain grid, with no overlaps or shifts."""
@@ -59,10 +62,15 @@ def _from_scanner(tiff: TiffFile, scanner: ScannerPyramid) -> Pyramid:
 
 
 def _from_series(tiff: TiffFile) -> TiffPyramid:
-    """Of several images in the file, the largest: the others are its label and macro images."""
-    if not tiff.series:
+    """Of several images in the file, the largest that is not named as a picture of the slide."""
+    scans = [(at, each) for at, each in enumerate(tiff.series) if not _NOT_A_SCAN.search(each.name or "")]
+    if not scans:
         raise Unreadable("it holds no image, or is cut short")
-    index, series = max(enumerate(tiff.series), key=lambda pair: _area(pair[1]))
+    if tiff.ome_metadata and len(scans) > 1:
+        sizes = [_ome_mpp(tiff.ome_metadata, at) for at, each in scans if each.kind == "ome"]
+        if (regions := sum(size is not None and size[0] < _COARSEST_SCAN_MPP for size in sizes)) > 1:
+            raise Unreadable(f"it holds {regions} scanned regions. Save each as a file, and answer them as one patient")
+    index, series = max(scans, key=lambda pair: _area(pair[1]))
     colours = series.size // _area(series)
     if series.dtype != np.uint8 or series.axes not in ("YXS", "SYX", "CYX", "YX") or colours not in (1, 3, 4):
         raise Unreadable(f"it holds {series.dtype} of shape {series.shape}, not one 8-bit brightfield image")

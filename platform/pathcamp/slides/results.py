@@ -1,13 +1,15 @@
 """What became of each slide of a cohort, and which were finished by an earlier run."""
 
+import errno
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from pathcamp.atomic import written_whole
-from pathcamp.errors import InputError
+from pathcamp.errors import InputError, PathcampError
 from pathcamp.slides.bag import Bag
 from pathcamp.slides.embedding import Attempt, TooLittleTissue
-from pathcamp.slides.features import read_bag, write_bag
+from pathcamp.slides.features import is_of_another_tool, read_bag, write_bag
 from pathcamp.slides.formats import THUMBNAIL_SUFFIX
 from pathcamp.slides.locations import shown
 from pathcamp.slides.sources import SlideSource, slide_sha256
@@ -37,7 +39,9 @@ def earlier_result(source: SlideSource, path: Path, fingerprint: str) -> SlideRe
             return None
         try:
             bag = read_bag(path, str(path))
-        except InputError:
+        except InputError as error:
+            if is_of_another_tool(path):
+                raise InputError(f"{path} was made by another tool. Remove it, or choose another --out.") from error
             _set_aside(path)
             return None
         if bag.fingerprint != fingerprint or not bag.origin:
@@ -50,13 +54,29 @@ def earlier_result(source: SlideSource, path: Path, fingerprint: str) -> SlideRe
             raise InputError(f"{path} was made from another slide of this name. Remove it, or choose another --out.")
     except InputError as error:
         return _failed(source, error)
-    if same_slide and bag.origin.choices == now.choices:
+    # A slide that was embedded with no given pixel size states its own, and ignores one given now.
+    if same_slide and bag.origin.choices in (now.choices, replace(source, mpp=None).origin().choices):
         return _done(source, path, bag).model_copy(update={"reused": True})
     return None
 
 
 def store_attempt(source: SlideSource, path: Path, attempt: Attempt | InputError) -> SlideResult:
     """A refused slide is left with no feature file, so that nothing can answer for it."""
+    had_one = path.exists()
+    try:
+        result = _store(source, path, attempt)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise PathcampError(
+                f"{path.parent}: the disk is full. Make room and run again; finished slides are kept."
+            ) from None
+        return _failed(source, InputError(f"{path}: cannot be written: {error.strerror}"))
+    if had_one and not result.features:
+        return result.model_copy(update={"detail": f"{result.detail} Its earlier features are now {path.name}.stale."})
+    return result
+
+
+def _store(source: SlideSource, path: Path, attempt: Attempt | InputError) -> SlideResult:
     if isinstance(attempt, InputError):
         _set_aside(path)
         return _failed(source, attempt)

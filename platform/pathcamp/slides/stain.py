@@ -29,8 +29,12 @@ def glass_colour(pixels: Pixels) -> NDArray[np.int16]:
     sample = _sample(pixels)
     darkest = sample.min(axis=1)
     pale = sample[(darkest >= 180) & (darkest < 254) & (sample.max(axis=1) - darkest <= 20)]
-    colour: NDArray[np.int16] = (np.median(pale, axis=0) if len(pale) else np.full(3, 255)).astype(np.int16)
-    return colour
+    if len(pale):
+        low, colour, high = np.quantile(pale, [0.25, 0.5, 0.75], axis=0).astype(np.int16)
+        # Where the glass itself is pure white, the palest pixels left are tissue, which is pink and uneven.
+        if min(colour[0], colour[2]) - colour[1] < _LEAST_STAIN / 2 or high[1] - low[1] < _LEAST_STAIN:
+            return np.asarray(colour)
+    return np.full(3, 255, np.int16)
 
 
 def stained(pixels: Pixels, glass: NDArray[np.int16]) -> Mask:
@@ -42,9 +46,9 @@ def stained(pixels: Pixels, glass: NDArray[np.int16]) -> Mask:
     return found
 
 
-def ink_coloured(pixels: Pixels) -> Mask:
+def ink_coloured(pixels: Pixels, glass: NDArray[np.int16]) -> Mask:
     """Haematoxylin and eosin both absorb green most, and DAB absorbs blue most; marker pens mostly absorb red."""
-    red, green, blue = (pixels[..., channel].astype(np.int16) for channel in range(3))
+    red, green, blue = (pixels[..., channel] * np.float32(glass.mean() / glass[channel]) for channel in range(3))
     green_pen = ((green > red + 12) & (green >= blue)) | ((green > red) & (blue < green + 30) & (red < 130))
     blue_pen = (blue > red + 70) & (green > red + 5)
     # Blood is red too, but lets more blue through.

@@ -42,10 +42,11 @@ def find_tissue(overview: Overview) -> Tissue:
         return np.ones((2 * round(microns / overview.mpp / 2) + 1,) * 2, bool)
 
     pixels = np.asarray(overview.image)
-    ink = ink_coloured(pixels)
+    glass = glass_colour(pixels)
+    ink = ink_coloured(pixels, glass)
     if ink.any():
         ink = morphology.dilation(morphology.opening(ink, square(_THINNEST_STROKE_MICRONS)), square(_INK_HALO_MICRONS))
-    stain = stained(pixels, glass_colour(pixels)) & ~ink
+    stain = stained(pixels, glass) & ~ink
     stain = morphology.remove_small_objects(stain, max_size=int((_DUST_MICRONS / overview.mpp) ** 2), connectivity=2)
     # Padded, or the glass between the tissue and the slide's edge would count as a gap.
     gap = square(_FAT_CELL_MICRONS)

@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from pathcamp.errors import InputError
-from pathcamp.slides.features import Bag, read_bag, write_bag
+from pathcamp.slides.bag import Bag
+from pathcamp.slides.features import read_bag, write_bag
 
 FEATURES = np.arange(12, dtype=np.float32).reshape(3, 4)
 COORDS = np.array([[0, 0], [512, 0], [0, 512]])
@@ -42,6 +43,7 @@ def test_trident_files_give_their_encoder_and_tile_size():
 
     bag = read_bag(hdf5(attributes, features=FEATURES, coords=COORDS), "a")
     assert (bag.extractor, bag.tile_pixels, bag.tile_level0, bag.magnification) == ("uni_v1", 256, 512, 20)
+    assert bag.tile_microns == 128
 
 
 def test_stamps_microns_are_never_taken_for_pixels():

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
@@ -44,3 +45,14 @@ def test_pen_is_not_tissue_on_glass_or_over_tissue(tmp_path, ink):
 def test_dab_its_counterstain_blood_and_lymphocytes_are_not_taken_for_pen(tmp_path, stain):
     image = on_glass((512, 512), {(0, 0): Image.new("RGB", (256, 256), stain)})
     assert found(tmp_path, image) == corners_in(0, 0, 256, 256, 64)
+
+
+def test_faded_tissue_on_pure_white_glass_is_kept(tmp_path):
+    shades = np.random.default_rng(0).uniform(0.4, 1.6, (32, 32, 1)).repeat(16, axis=0).repeat(16, axis=1)
+    faded = Image.fromarray((255 - shades * (22, 35, 23)).astype(np.uint8))
+    assert found(tmp_path, on_glass((1024, 512), {(0, 0): faded}, (255, 255, 255))) == corners_in(0, 0, 512, 512, 64)
+
+
+def test_greenish_glass_is_not_pen(tmp_path):
+    image = on_glass((512, 512), {(64, 64): tissue(128, 64)}, (228, 243, 241))
+    assert found(tmp_path, image) == corners_in(64, 64, 192, 128, 64)
