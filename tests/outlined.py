@@ -40,7 +40,8 @@ def write_cohort(folder, backbone, slides=24):
         image, tumour = section(number, number % 2 == 0)
         write_section(folder / f"slides/S{number}.svs", image)
         write_outlines(folder / f"outlines/S{number}.geojson", {"Benign": TISSUE - tumour, "Tumor": tumour})
-        rows.append(f"S{number},P{number // 2},{('Tumor', 'Benign')[number % 2]},{('train', 'val', 'test')[number // 10]}")
+        label, part = ("Tumor", "Benign")[number % 2], ("train", "val", "test")[number // 10]
+        rows.append(f"S{number},P{number // 2},{label},{part}")
     (folder / "slides.csv").write_text("\n".join(rows))
     task = {
         "name": "outlined",

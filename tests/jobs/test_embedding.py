@@ -13,7 +13,7 @@ from pathcamp.slides.embedding import SlideSource, slide_sha256
 from pathcamp.slides.features import read_bag
 from pathcamp.slides.formats import slides_under
 from pathcamp.slides.tiling import Tiling
-from pathcamp_jobs import embedding
+from pathcamp_jobs import embedding, slide_workers
 from pathcamp_jobs.cluster import ray_cluster
 from tests.backends import BUCKET
 from tests.platform.slides.drawn import TILING, blurred_slide, good_slide, tissue
@@ -87,7 +87,7 @@ def test_a_librarys_own_error_fails_only_its_slide(tmp_path, embed, monkeypatch)
 
 def test_finished_slides_are_kept_without_starting_ray_even_once_they_have_moved(tmp_path, embed, monkeypatch):
     (first,) = embed(slide := good_slide(tmp_path / "a.svs"))
-    monkeypatch.delattr(embedding, "ray_cluster")
+    monkeypatch.delattr(slide_workers, "ray_cluster")
     assert embed(slide, local=False) == [first.model_copy(update={"reused": True})]
     assert embed(shutil.move(slide, tmp_path / "b.svs"), local=False)[0].reused
 
@@ -144,7 +144,7 @@ def test_ray_gives_the_local_results_and_outlives_a_worker(tmp_path, embed, pinn
 
     def kill_the_worker_once(step):
         if step.stage == "embedding slides" and step.done == 1 and not killed:
-            killed.extend(child for child in psutil.Process().children(recursive=True) if "_Embedder" in child.name())
+            killed.extend(child for child in psutil.Process().children(recursive=True) if "_Worker" in child.name())
             for worker in killed:
                 worker.kill()
 

@@ -60,8 +60,9 @@ def class_figure(
 def _look(region: Region) -> dict[str, Any]:
     if region.label is None:
         hatch = "////" if region.words == "unfamiliar" else "...."
-        return {"facecolor": (1, 1, 1, 0.35), "edgecolor": tint(region.colour), "hatch": hatch, "linewidth": 0.5}
-    return {"facecolor": tint(region.colour, 0.55), "edgecolor": tint(region.colour), "linewidth": 0.5}
+        return {"facecolor": (1, 1, 1, 0.35), "edgecolor": tint(region.colour), "hatch": hatch, "linewidth": 0.3}
+    # With an edge, the class drawn last would cover its neighbours on a large slide.
+    return {"facecolor": tint(region.colour, 0.6), "linewidth": 0}
 
 
 def _entry(region: Region, total: float) -> str:
