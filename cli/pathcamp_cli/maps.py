@@ -69,7 +69,9 @@ def map_(
 def _say_result(result: "Mapped") -> None:
     say(f"error  {result.detail}" if result.status == "error" else f"done   {result.input}")
     for each in result.maps:
-        say(f"  {each.answer or f'{each.task}@{each.version}'}: {each.tiles:,} tiles, {each.files[0]}")
+        say(f"  {each.task}@{each.version}: {each.tiles:,} tiles, {each.files[0]}")
+        if each.answer:
+            say(f"    {each.answer}")
         for label, mm2 in each.areas_mm2.items():
             say(f"    {mm2:10.3f} mm²  {'evidence for ' * bool(each.answer)}{label}")
         for cause, mm2 in each.unclassified_mm2.items():

@@ -121,6 +121,15 @@ def test_evidence_finds_the_tumour_from_slide_labels_and_is_quiet_on_a_benign_sl
     assert difference(Image.open(tmp_path / "out/unseen.labelled@1.highest-1.png"), shown.convert("RGB")) < 2
 
 
+def test_an_unfamiliar_slide_has_no_class_in_any_file(studio, tmp_path):
+    image = mosaic([[tile("colon", "dark", row * 6 + column) for column in range(6)] for row in range(6)])
+    (found,) = mapped(tmp_path, write_section(tmp_path / "colon.svs", image), "--task", "labelled")[0]["maps"]
+    assert found["areas_mm2"] == {} and {row["status"] for row in rows_of(found)} == {"unfamiliar"}
+    assert [outline.ignored for outline in read_outlines(Path(found["files"][1]))] == [True]
+    # The evidence panel is the right third, above the strip of tiles.
+    assert np.ptp(np.asarray(Image.open(found["files"][0]).convert("RGB"))[230:800, 1350:], axis=2).max() < 15
+
+
 def test_overlap_follows_a_tumour_that_lies_across_tiles_and_gives_the_same_answer(studio, tmp_path):
     image, _ = section(78, tumour=False)
     image.paste(mosaic([[tile("lung", "dark", row * 3 + n) for n in range(3)] for row in range(3)]), (80, 80))

@@ -51,22 +51,28 @@ def extremes_of(found: EvidenceMap, slide: Slide) -> list[Extreme]:
 
 
 def evidence_figure(view: View, found: EvidenceMap, extremes: Sequence[Extreme], subtitle: str) -> bytes:
+    """An unfamiliar slide shows no evidence, which would pass for a finding."""
     card, answer = found.version.card, found.answer
-    verdict = f"{answer.text} ({answer.probability:.2f})" if answer.text else "unfamiliar: no answer"
+    answered = answer.status == "answered"
+    verdict = f"{short(answer.text or '', 38)} ({answer.probability:.2f})" if answered else "\N{HORIZONTAL ELLIPSIS}"
     width = (WIDTH - 2 * MARGIN - 2 * GAP) / 3
     height, side = view.height_at(width), (WIDTH - 2 * MARGIN - GAP) / (2 * EXTREMES)
     strip = HEADING + height + 1.15
-    with page(strip + side + 0.45, f"{short(card.prompt, 76 - min(len(verdict), 46))} {verdict}", subtitle) as figure:
+    with page(strip + side + 0.45, f"{short(card.prompt, 76 - len(verdict))} {verdict}", subtitle) as figure:
         plain, *mapped = (panel(figure, MARGIN + at * (width + GAP), HEADING, width, height) for at in range(3))
+        bars = [panel(figure, MARGIN + at * (width + GAP) + 0.5, strip - 1, width - 1, 0.13) for at in (1, 2)]
         view.show(plain, "Slide")
         view.add_scale_bar(plain)
         view.show(mapped[0], "Attention (percentile)", grey=True)
-        view.show(mapped[1], f"Evidence for {short(card.labels[found.label], 26)}", grey=True)
-        bars = [panel(figure, MARGIN + at * (width + GAP) + 0.5, strip - 1, width - 1, 0.13) for at in (1, 2)]
         _heat(mapped[0], bars[0], view, found.attention, _PERCENTILES, {0: "0", 50: "50", 100: "100"})
-        _heat(mapped[1], bars[1], view, found.evidence, _SIGNED, {-1: "against", 0: "0", 1: "for"})
+        if answered:
+            view.show(mapped[1], f"Evidence for {short(card.labels[found.label], 26)}", grey=True)
+            _heat(mapped[1], bars[1], view, found.evidence, _SIGNED, {-1: "against", 0: "0", 1: "for"})
+        else:
+            view.show(mapped[1], "No answer: an unfamiliar slide", grey=True)
+            bars[1].remove()
         for extreme in extremes:
-            _show_extreme(figure, plain, extreme, strip, side)
+            _show_extreme(figure, plain, extreme, strip, side, answered)
         return as_png(figure)
 
 
@@ -77,16 +83,15 @@ def _heat(axes: Axes, bar: Axes, view: View, cells: Cells, colours: Colormap, ti
     bar.spines[:].set_visible(False)
 
 
-def _show_extreme(figure: Figure, slide: Axes, extreme: Extreme, top: float, side: float) -> None:
+def _show_extreme(figure: Figure, slide: Axes, extreme: Extreme, top: float, side: float, answered: bool) -> None:
     left = MARGIN + (extreme.rank - 1) * side + (extreme.end == "lowest") * (EXTREMES * side + GAP)
     axes = panel(figure, left, top, side - 0.06, side - 0.06)
     axes.imshow(extreme.image)
     axes.set_axis_off()
-    axes.annotate(
-        f"{extreme.mark}: {extreme.evidence:+.2f}", (0.5, -0.17), xycoords="axes fraction", ha="center", color=FAINT
-    )
+    caption = f"{extreme.mark}: {extreme.evidence:+.2f}" if answered else extreme.mark
+    axes.annotate(caption, (0.5, -0.17), xycoords="axes fraction", ha="center", color=FAINT)
     if extreme.rank == 1:
-        axes.set_title(f"Tiles of {extreme.end} attention, with their evidence", loc="left", fontsize=13)
+        axes.set_title(f"Tiles of {extreme.end} attention" + ", with their evidence" * answered, loc="left", size=13)
     x, y = np.add(extreme.box[:2], extreme.box[2:]) / 2
     halo = [withStroke(linewidth=2, foreground="white")]
     slide.text(x, y, extreme.mark, ha="center", va="center", size=8, weight="bold", color=INK, path_effects=halo)

@@ -1,6 +1,7 @@
 """One slide through a plan, to the files of its maps. Nothing is written here, so this runs on any worker."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pathcamp.answers import Answer
@@ -82,7 +83,11 @@ def _draw_classes(found: ClassMap, ground: Ground, view: View) -> Drawn:
 def _draw_evidence(found: EvidenceMap, ground: Ground, view: View) -> Drawn:
     tiles, regions, extremes = found.tiles, evidence_regions(found, ground.slide), extremes_of(found, ground.slide)
     summary = _summary(found.version, tiles.grid, found.unreadable_tiles, regions, ground)
-    more = {"attention": tiles.attention.round(3), "evidence": tiles.evidence.round(6)}
+    more: dict[str, Iterable[object]] = {
+        "status": [found.answer.status] * len(tiles.grid),
+        "attention": tiles.attention.round(3),
+        "evidence": tiles.evidence.round(6),
+    }
     files = {
         "png": evidence_figure(view, found, extremes, _subtitle(summary)),
         "geojson": as_geojson(regions, ground.origin),
