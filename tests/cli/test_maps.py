@@ -191,10 +191,15 @@ def test_the_engine_imports_without_the_libraries_of_maps():
 @pytest.mark.slow
 def test_ray_gives_the_same_maps(studio, tmp_path, unseen):
     arguments = [unseen[0], tmp_path / "gone.svs", "--task", "outlined", "--task", "labelled"]
-    here = mapped(tmp_path, *arguments)
-    tables = [rows_of(found) for found in here[0]["maps"]]
+
+    def outcome(results):
+        maps = results[0]["maps"]
+        probabilities = [float(row["prob_Tumor"]) for found in maps for row in rows_of(found)]
+        return results, [*probabilities, *maps[1]["answer"].pop("probabilities").values()]
+
+    here, probabilities = outcome(mapped(tmp_path, *arguments))
     shutil.rmtree(tmp_path / "out")
     done = run("map", *arguments, "--out", tmp_path / "out", "--json")
     assert done.returncode == 1, done.stderr
-    assert [json.loads(line) for line in done.stdout.splitlines()] == here
-    assert [rows_of(found) for found in here[0]["maps"]] == tables
+    # A worker may have more threads, which add in another order.
+    assert outcome(list(map(json.loads, done.stdout.splitlines()))) == (here, pytest.approx(probabilities, abs=1e-5))

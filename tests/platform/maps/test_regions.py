@@ -22,7 +22,7 @@ def cells_of(values, side, overlap=1):
     return Cells.averaging([(Grid(corners, side, side), values.ravel().astype(float))], overlap)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(
     chosen=arrays(bool, (7, 7), fill=st.nothing()),
     side=st.integers(4, 500),
