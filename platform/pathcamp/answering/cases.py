@@ -20,6 +20,8 @@ class Case:
     name: str
     subject: Subject
     questions: tuple[Question, ...]
+    most_feature_bytes: int | None = None
+    """Of all its feature files together, unpacked. Without it, each has the usual limit."""
 
 
 def likenesses(version: Version, task: LoadedTask, inputs: Inputs) -> list[Likeness]:

@@ -15,7 +15,7 @@ from pathcamp.progress import Progress
 from pathcamp.routing.router import Refusal, Route
 from pathcamp.slides.bag import Bag
 from pathcamp.slides.embedding import TooLittleTissue, embed_slide
-from pathcamp.slides.features import read_bag
+from pathcamp.slides.features import MAX_BYTES, read_bag
 from pathcamp.slides.formats import FEATURE_SUFFIXES
 from pathcamp.slides.sources import SlideSource
 from pathcamp.versions import Card, Version
@@ -57,6 +57,7 @@ class _Bags:
         parts = case.subject.slides if isinstance(case.subject, Patient) else (case.subject,)
         self._parts = [SlideSource(os.fspath(part)) if isinstance(part, str | os.PathLike) else part for part in parts]
         self._name, self._loader, self._progress = case.name, loader, progress
+        self._room = case.most_feature_bytes
         self._known: dict[tuple[int, str | None], Bag | PathcampError] = {}
 
     def joined(self, card: Card) -> Tensor:
@@ -69,6 +70,12 @@ class _Bags:
         if not usable:
             raise InputError(f"{self._name}: has no slides")
         return join_bags(usable)
+
+    def _read(self, source: Path | bytes, name: str) -> Bag:
+        bag = read_bag(source, name, MAX_BYTES if self._room is None else self._room)
+        if self._room is not None:
+            self._room -= bag.features.nbytes
+        return bag
 
     def _bag(self, place: int, card: Card) -> Bag | PathcampError:
         part = self._parts[place]
@@ -83,7 +90,7 @@ class _Bags:
                 if isinstance(part, SlideSource) and raw and card.bags.tiling:
                     bag = embed_slide(part, self._loader.backbone(card.backbone), card.bags.tiling, self._progress)
                 else:
-                    bag = read_bag(part if isinstance(part, bytes) else Path(name), name)
+                    bag = self._read(part if isinstance(part, bytes) else Path(name), name)
                 self._known[key] = bag
             except PathcampError as error:
                 self._known[key] = error
