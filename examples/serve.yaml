@@ -21,3 +21,5 @@ applications:
       env_vars:
         PATHCAMP_MIN_REPLICAS: "1"
         PATHCAMP_MAX_REPLICAS: "4"
+        # Lets requests name slides in these places, which every node must reach.
+        # PATHCAMP_SLIDE_ROOTS: /data/slides,s3://lab/slides

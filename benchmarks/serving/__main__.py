@@ -7,12 +7,12 @@ from pathlib import Path
 
 import transformers
 
-from benchmarks.serving import changes, crowd, homes, speed
+from benchmarks.serving import changes, crowd, homes, slide_jobs, speed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.serving", description=__doc__)
-    parser.add_argument("what", choices=["speed", "pick-up", "scaling", "crowd"])
+    parser.add_argument("what", choices=["speed", "pick-up", "scaling", "crowd", "slide-job"])
     parser.add_argument(
         "--home", type=Path, help="has PATHCAMP_TEST_DATA's tile tasks live, and is copied; default: ViT-B shapes"
     )
@@ -29,6 +29,8 @@ def main() -> None:
         asks = homes.real(options.home, home) if options.home else homes.vit_b(home)
         if options.what == "speed":
             speed.measure(home, asks, options.seconds, stock=not options.no_stock)
+        elif options.what == "slide-job":
+            slide_jobs.measure(home, asks, options.seconds)
         else:
             {"pick-up": changes.pick_up, "scaling": changes.scaling, "crowd": crowd.measure}[options.what](home, asks)
 

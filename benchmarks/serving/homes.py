@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from safetensors.numpy import load, save
 
 from benchmarks.serving.load import Ask
@@ -13,9 +14,12 @@ from pathcamp.backbones.backbone import Backbone
 from pathcamp.backbones.hardware import Hardware
 from pathcamp.backbones.pinning import pin
 from pathcamp.data.listing import list_tiles
+from pathcamp.methods.generative import Generative
+from pathcamp.routing.bag_key import BagKey
 from pathcamp.settings import Compute, Settings
+from pathcamp.slides.tiling import Tiling, feature_fingerprint
 from pathcamp.taskfile import load_task
-from pathcamp.versions import Card, Version
+from pathcamp.versions import Bags, Card, FeatureOrigin, Version
 from pathcamp_registry import Registry
 from pathcamp_registry.store import digest
 from tests import made_up
@@ -40,6 +44,21 @@ def add_twin(registry: Registry, of: str, *, publish: bool = True, salt: str | N
         weights = save(load(weights), metadata={"salt": salt})
         changes |= {"weights": digest(weights), "bytes": len(weights)}
     return add(registry, Card.model_validate(card.model_dump() | changes), weights, publish)
+
+
+def add_slide_task(registry: Registry, of: str, name: str, mpp: float) -> Version:
+    """Untrained, with a live tile task's backbone, prompt and labels. Every slide is familiar."""
+    card = registry.record(of).version.card
+    backbone = Backbone(card.backbone, Hardware.choose(Compute(device="cpu")))
+    tiling, width = Tiling(mpp=mpp, pixels=card.backbone.image_size), backbone.encoder.width
+    features = FeatureOrigin(width=width, fingerprint=feature_fingerprint(card.backbone, tiling))
+    bags = Bags(aggregator="abmil", features=features, tiling=tiling, unit="slide")
+    torch.manual_seed(0)
+    tensors = Generative(backbone, card.shape, card.prompt_tokens, card.label_tokens, bags).own_tensors()
+    tensors |= BagKey(torch.zeros(1, width), 1e9).own_tensors()
+    weights = save({key: tensor.detach().contiguous().numpy() for key, tensor in tensors.items()})
+    changes = {"name": name, "input": "slides", "bags": bags, "weights": digest(weights), "bytes": len(weights)}
+    return add(registry, Card.model_validate(card.model_dump() | changes), weights)
 
 
 def vit_b(home: Path) -> list[Ask]:

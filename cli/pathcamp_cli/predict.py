@@ -66,7 +66,7 @@ def _stream(
     if url is not None:
         from pathcamp_serve.client import Client
 
-        return Client(url).stream(subjects, prompts, tasks)
+        return Client(url).stream(subjects, prompts, tasks, mpp=mpp, progress=ShowProgress())
     from pathcamp.engine import Engine
     from pathcamp_registry import Registry
 

@@ -1,4 +1,4 @@
-"""The opt-in record of who was told what. It names an image by its hash alone."""
+"""The opt-in record of who was told what. It names an input by its hash alone."""
 
 import hashlib
 import json
@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pathcamp_serve.messages import Reply, Unavailable, Upload
+from pathcamp.answers import Answer
+from pathcamp_serve.messages import Query, Reply, Unavailable
 
 # Not `input` or `detail`, which hold the file's name.
 _FIELDS = {"status", "task", "version", "match", "label", "probabilities", "prediction_set"}
@@ -22,12 +23,17 @@ class AnswerLog:
         self._turn = threading.Lock()
         self._append("")
 
-    def record(self, caller: str | None, uploads: Sequence[Upload], replies: Sequence[Reply]) -> None:
-        """Raises `Unavailable` rather than let an answer go out unrecorded."""
+    def record_uploads(self, caller: str | None, query: Query, replies: Sequence[Reply]) -> None:
+        hashes = [hashlib.sha256(upload.content).hexdigest() for upload in query.uploads]
+        inputs = [joint_sha256(hashes)] if query.joined else hashes
+        self.record(caller, [(sha256, reply.answers) for sha256, reply in zip(inputs, replies, strict=True)])
+
+    def record(self, caller: str | None, told: Sequence[tuple[str | None, Sequence[Answer]]]) -> None:
+        """Takes each input's hash and answers. Raises `Unavailable` rather than let an answer go out unrecorded."""
         time, lines = datetime.now(UTC).isoformat(timespec="milliseconds"), []
-        for upload, reply in zip(uploads, replies, strict=True):
-            shared = {"time": time, "caller": caller, "input_sha256": hashlib.sha256(upload.content).hexdigest()}
-            lines += [json.dumps(shared | answer.model_dump(include=_FIELDS)) + "\n" for answer in reply.answers]
+        for sha256, answers in told:
+            shared = {"time": time, "caller": caller, "input_sha256": sha256}
+            lines += [json.dumps(shared | answer.model_dump(include=_FIELDS)) + "\n" for answer in answers]
         self._append("".join(lines))
 
     def _append(self, text: str) -> None:
@@ -36,6 +42,11 @@ class AnswerLog:
                 file.write(text)
         except OSError as error:
             raise Unavailable(f"Cannot write to {self._path} (PATHCAMP_ANSWER_LOG): {error.strerror}") from None
+
+
+def joint_sha256(hashes: Sequence[str]) -> str:
+    """One input's own hash. For a patient, that of the inputs' hashes, sorted and strung together."""
+    return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(sorted(hashes)).encode()).hexdigest()
 
 
 def _private(path: str, flags: int) -> int:

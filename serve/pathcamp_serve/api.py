@@ -2,11 +2,10 @@
 
 import asyncio
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import FastAPI, File, Form, Request, Response, UploadFile
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi import Query as InUrl
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import SecretStr
 from starlette.datastructures import Headers
@@ -14,47 +13,45 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from pathcamp_serve.answer_log import AnswerLog
-from pathcamp_serve.guard import Guard
-from pathcamp_serve.limits import MAX_QUESTION_BYTES, ByteLimit, as_limit, check_pixels
-from pathcamp_serve.messages import Engines, Failure, Health, Prediction, Query, TaskList, Unavailable, Upload
+from pathcamp_serve.failures import add_failures, failures
+from pathcamp_serve.guard import Guard, caller_of
+from pathcamp_serve.intake import Intake
+from pathcamp_serve.job_routes import add_job_routes
+from pathcamp_serve.jobs import Jobs
+from pathcamp_serve.limits import MAX_QUESTION_BYTES, ByteLimit
+from pathcamp_serve.messages import Engines, Health, Prediction, Query, TaskList
 from pathcamp_serve.metrics import Metrics
 from pathcamp_serve.pages import add_pages
 from pathcamp_serve.settings import Configuration, Limits
-
-_FAILURES = {
-    400: "The body is not well-formed multipart data.",
-    401: "The server has a token, and the request did not show it.",
-    403: "The request came from another website, or from another machine to a server with no token.",
-    413: "The request is past a limit on bytes, pixels, files or questions.",
-    422: "A file or a question is missing.",
-    503: "The queue is full, or a replica stopped. Send the request again.",
-}
 
 
 def build_api(engines: Engines, configuration: Configuration) -> ASGIApp:
     limits, token, log_path = configuration.limits, configuration.settings.token, configuration.auditing.answer_log
     metrics, log = Metrics(), AnswerLog(log_path) if log_path else None
-    api = _empty_api(limits)
+    api, intake = _empty_api(limits), Intake(limits)
 
-    @api.post("/v1/predict", responses=_failures(400, 413, 422, 503))
+    @api.post("/v1/predict", responses=failures(400, 413, 422, 503))
     async def predict(
         request: Request,
-        file: Annotated[list[UploadFile], File(description="One or more tiles: PNG, JPEG or TIFF.")],
+        file: Annotated[list[UploadFile], File(description="Tiles (PNG, JPEG, TIFF) or feature files (.h5, .pt).")],
         prompt: Annotated[list[str], Form(default_factory=list, description="Questions in words.")],
         task: Annotated[list[str], Form(default_factory=list, description="Tasks, as NAME or NAME@VERSION.")],
+        join: Annotated[bool, InUrl(description="The files are one patient's features, and get one answer.")] = False,
     ) -> Prediction:
         """Answers each question about each file. A bad image or an unknown question fails its own answers alone."""
         if not (prompt or task):
             raise HTTPException(422, "Ask at least one question, in a form field named prompt or task.")
-        uploads = tuple([Upload(each.filename or "", await each.read()) for each in file])
-        await asyncio.to_thread(check_pixels, uploads, limits)
-        replies = await engines.predict(Query(uploads, tuple(prompt), tuple(task)))
-        if log:
-            await asyncio.to_thread(log.record, request.client.host if request.client else None, uploads, replies)
+        async with intake.uploads(file, join) as uploads:
+            query = Query(uploads, tuple(prompt), tuple(task), join)
+            replies = await engines.predict(query)
+            if log:
+                await asyncio.to_thread(log.record_uploads, caller_of(request.scope), query, replies)
         metrics.count(replies)
         return Prediction(answers=[answer for reply in replies for answer in reply.answers])
 
-    @api.get("/v1/tasks", responses=_failures(503))
+    add_job_routes(api, Jobs(engines, configuration.slides, metrics, log), engines, configuration)
+
+    @api.get("/v1/tasks", responses=failures(503))
     async def tasks() -> TaskList:
         """The tasks that are being served, by name."""
         return await engines.tasks()
@@ -83,13 +80,13 @@ def build_api(engines: Engines, configuration: Configuration) -> ASGIApp:
 def _empty_api(limits: Limits) -> FastAPI:
     api = FastAPI(
         title="pathcamp",
-        summary="Questions about pathology tiles. Research software, not a medical device.",
+        summary="Questions about pathology tiles and slides. Research software, not a medical device.",
         version=version("pathcamp"),
         # FastAPI's own pages load their scripts from the internet, and its telemetry would record clients' text.
         docs_url=None,
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        responses=_failures(401, 403),
+        responses=failures(401, 403),
         form_limits={
             "max_files": limits.max_files,
             "max_fields": limits.max_questions,
@@ -97,30 +94,8 @@ def _empty_api(limits: Limits) -> FastAPI:
         },
     )
     api.add_middleware(ByteLimit, limits)
-
-    @api.exception_handler(HTTPException)
-    async def refused(_: Request, error: HTTPException) -> Response:
-        error = as_limit(error, limits)
-        return JSONResponse({"detail": error.detail}, error.status_code, error.headers)
-
-    @api.exception_handler(RequestValidationError)
-    async def malformed(_: Request, error: RequestValidationError) -> Response:
-        wrong = "file" if "file" in error.errors()[0]["loc"] else "question"
-        advice = {
-            "file": "Send one or more images as multipart/form-data, each as a file in a field named file.",
-            "question": "Send each prompt and task as text, not as a file.",
-        }
-        return JSONResponse({"detail": advice[wrong]}, 422)
-
-    @api.exception_handler(Unavailable)
-    async def unavailable(_: Request, error: Unavailable) -> Response:
-        return JSONResponse({"detail": str(error)}, 503, {"retry-after": "1"})
-
+    add_failures(api, limits)
     return api
-
-
-def _failures(*codes: int) -> dict[int | str, dict[str, Any]]:
-    return {code: {"model": Failure, "description": _FAILURES[code]} for code in codes}
 
 
 def _guarded(api: ASGIApp, token: SecretStr | None) -> ASGIApp:

@@ -4,14 +4,14 @@ import logging
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from pathcamp.errors import InputError, PathcampError
 from pathcamp_jobs.cluster import is_private, ray_cluster
 from pathcamp_registry import Registry
 from pathcamp_serve.answer_log import AnswerLog
 from pathcamp_serve.guard import check_host
-from pathcamp_serve.settings import Configuration, Scaling
+from pathcamp_serve.settings import Configuration
 
 NAME = "pathcamp"
 _DRAIN_SECONDS = 20
@@ -49,9 +49,12 @@ def _ray() -> Iterator[None]:
     """A private Ray's processes inherit `_LEAN`. This one must not keep it, as it has no event loop for Serve."""
     added = {name: value for name, value in _LEAN.items() if name not in os.environ}
     os.environ.update(added)
-    with ray_cluster():
-        for name in added:
-            del os.environ[name]
+    with ExitStack() as running:
+        try:
+            running.enter_context(ray_cluster())
+        finally:
+            for name in added:
+                del os.environ[name]
         yield
 
 
@@ -102,7 +105,7 @@ def _deployed(configuration: Configuration) -> Iterator[None]:
     from pathcamp_serve.application import bind
 
     if is_private():
-        _check_room(configuration.scaling, ray.cluster_resources())
+        _check_room(configuration, ray.cluster_resources())
     # Ray shows a runtime environment in its logs and dashboard, and stores a deployment's arguments. A reference
     # keeps the token and the database's password in this process until a replica asks.
     lent = [ray.put(configuration)]
@@ -121,11 +124,13 @@ def _deployed(configuration: Configuration) -> Iterator[None]:
         serve.delete(NAME)
 
 
-def _check_room(scaling: Scaling, resources: dict[str, float]) -> None:
+def _check_room(configuration: Configuration, resources: dict[str, float]) -> None:
     """A private Ray cannot grow, so replicas that do not fit would be waited for without end."""
+    scaling = configuration.scaling
+    replicas = scaling.max_replicas + configuration.slides.most_replicas
     for kind, each in (("CPU", scaling.replica_cpus), ("GPU", scaling.replica_gpus)):
-        if each and each * scaling.max_replicas > resources.get(kind, 0):
+        if each and each * replicas > resources.get(kind, 0):
             raise InputError(
-                f"PATHCAMP_REPLICA_{kind}S: {scaling.max_replicas} replicas (PATHCAMP_MAX_REPLICAS) of {each:g} each "
-                f"need more than this machine's {resources.get(kind, 0):g}"
+                f"PATHCAMP_REPLICA_{kind}S: {replicas} replicas (PATHCAMP_MAX_REPLICAS, and those for slides) "
+                f"of {each:g} each need more than this machine's {resources.get(kind, 0):g}"
             )

@@ -44,6 +44,11 @@ def check_host(host: str, token: SecretStr | None) -> None:
         )
 
 
+def caller_of(scope: Scope) -> str | None:
+    """An IP address."""
+    return client[0] if (client := scope.get("client")) else None
+
+
 class Guard:
     """`open_paths` need no token, as for a cluster's health probe. The other rules hold for them too."""
 

@@ -8,10 +8,13 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pathcamp_serve.messages import Upload
+from pathcamp.files import MB
+from pathcamp_serve.messages import JobRequest, Upload
 from pathcamp_serve.settings import Limits
 
 MAX_QUESTION_BYTES = 4096
+_MAX_JSON_MB = 1
+_LONG_QUESTION = f"A question is longer than the limit of {MAX_QUESTION_BYTES} bytes."
 
 
 class ByteLimit:
@@ -26,31 +29,61 @@ class ByteLimit:
         async def within_limit() -> Message:
             nonlocal received
             declared = Headers(scope=scope).get("content-length", "")
-            self._check(int(declared) if declared.isdecimal() else 0)
+            self._check(scope, int(declared) if declared.isdecimal() else 0)
             message = await receive()
             received += len(message.get("body", b""))
-            self._check(received)
+            self._check(scope, received)
             return message
 
         await self._app(scope, within_limit if scope["type"] == "http" else receive, send)
 
-    def _check(self, size: int) -> None:
-        if size > self._limits.max_request_bytes:
-            most = self._limits.max_request_mb
+    def _check(self, scope: Scope, size: int) -> None:
+        if size > (most := self._limits.max_request_mb) * MB:
             raise HTTPException(413, f"The request is larger than the limit of {most:g} MB (PATHCAMP_MAX_REQUEST_MB).")
+        if size > _MAX_JSON_MB * MB and not _has_files(scope):
+            raise HTTPException(413, f"A request without files is larger than the limit of {_MAX_JSON_MB} MB.")
+
+
+def _has_files(scope: Scope) -> bool:
+    """Files wait on disk. Any other body is held in memory."""
+    kind = Headers(scope=scope).get("content-type", "").lower()
+    return scope["path"] == "/v1/predict" and kind.startswith("multipart/form-data")
 
 
 def as_limit(error: HTTPException, limits: Limits) -> HTTPException:
     """Starlette's form parser stops at our limits, but calls the request malformed."""
     reasons = {
-        "Too many files": f"The request has more than the limit of {limits.max_files} files (PATHCAMP_MAX_FILES).",
-        "Too many fields": (
-            f"The request has more than the limit of {limits.max_questions} questions (PATHCAMP_MAX_QUESTIONS)."
-        ),
-        "Part exceeded": f"A question is longer than the limit of {MAX_QUESTION_BYTES} bytes.",
+        "Too many files": _many_files(limits),
+        "Too many fields": _many_questions(limits),
+        "Part exceeded": _LONG_QUESTION,
     }
     found = (HTTPException(413, reason) for start, reason in reasons.items() if error.detail.startswith(start))
     return next(found, error)
+
+
+def check_job(asked: JobRequest, limits: Limits) -> None:
+    questions = asked.prompts + asked.tasks
+    if not questions:
+        raise HTTPException(422, "Ask at least one question, in prompts or tasks.")
+    if len(asked.slides) > limits.max_files:
+        raise HTTPException(413, _many_files(limits))
+    if len(questions) > limits.max_questions:
+        raise HTTPException(413, _many_questions(limits))
+    if any(len(question.encode()) > MAX_QUESTION_BYTES for question in questions):
+        raise HTTPException(413, _LONG_QUESTION)
+
+
+def _many_files(limits: Limits) -> str:
+    return f"The request has more than the limit of {limits.max_files} files (PATHCAMP_MAX_FILES)."
+
+
+def _many_questions(limits: Limits) -> str:
+    return f"The request has more than the limit of {limits.max_questions} questions (PATHCAMP_MAX_QUESTIONS)."
+
+
+def check_image_bytes(size: int, limits: Limits) -> None:
+    if size > (most := limits.max_image_mb) * MB:
+        raise HTTPException(413, f"The images are larger than the limit of {most:g} MB (PATHCAMP_MAX_IMAGE_MB).")
 
 
 def check_pixels(uploads: Sequence[Upload], limits: Limits) -> None:

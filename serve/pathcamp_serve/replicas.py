@@ -1,7 +1,8 @@
-"""The classes that Ray Serve runs: one ingress, and the engine's replicas behind it."""
+"""The classes that Ray Serve runs: one ingress, and behind it the replicas for tiles and for slides."""
 
-import asyncio
 import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
 
 import ray
@@ -9,12 +10,13 @@ from ray import serve
 from ray.serve.handle import DeploymentHandle
 from starlette.types import ASGIApp
 
-from pathcamp_serve.messages import Query, Reply, Report, TaskList
+from pathcamp_serve.messages import News, Query, Reply, Report, Routed, TaskList, Work
 from pathcamp_serve.remote import RemoteEngines
 from pathcamp_serve.settings import Configuration
 
 if TYPE_CHECKING:
     from pathcamp.answering.cases import Case
+    from pathcamp.engine import Engine
 
 _MOST_THREADS = 16
 
@@ -29,20 +31,20 @@ def _configuration(lent: Lent) -> Configuration:
 class EngineReplica:
     def __init__(self, lent: Lent) -> None:
         configuration = _configuration(lent)
-        # Read as torch loads. Threads that spin while they wait take the cores from the proxy and the ingress.
-        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-        import torch
-
+        _load_torch(_threads(configuration))
         from pathcamp_registry import Registry
         from pathcamp_serve.answerer import Answerer
 
-        torch.set_num_threads(configuration.scaling.replica_cpus or min(_node_cpus(), _MOST_THREADS))
-        self._answerer = Answerer(Registry(configuration.settings), configuration.compute)
+        most_feature_bytes = configuration.limits.max_feature_bytes
+        self._answerer = Answerer(Registry(configuration.settings), configuration.compute, most_feature_bytes)
         self._answer.set_max_batch_size(self._answerer.engine.batch_size)  # type: ignore[attr-defined]
         self._answerer.live.start()
 
     async def predict(self, query: Query) -> list[Reply]:
-        return await asyncio.gather(*map(self._answer, await self._answerer.cases(query)))
+        return await self._answerer.predict(query, self._answer)
+
+    async def route(self, prompts: Sequence[str], tasks: Sequence[str]) -> Routed:
+        return await self._answerer.route(prompts, tasks)
 
     # A lone tile waits for nothing. Those that arrive while a batch runs make up the next.
     @serve.batch(batch_wait_timeout_s=0)
@@ -56,6 +58,40 @@ class EngineReplica:
         return self._answerer.report()
 
 
+class SlideReplica:
+    def __init__(self, lent: Lent) -> None:
+        from pathcamp_serve.slide_worker import SlideWorker
+
+        configuration = _configuration(lent)
+        threads = _threads(configuration)
+
+        def make_engine() -> "Engine":
+            _load_torch(threads)
+            from pathcamp.engine import Engine
+            from pathcamp_registry import Registry
+
+            return Engine(Registry(configuration.settings), configuration.compute)
+
+        self._worker = SlideWorker(configuration, make_engine)
+
+    async def run(self, work: Work) -> AsyncIterator[News]:
+        async with aclosing(self._worker.run(work)) as stream:
+            async for news in stream:
+                yield news
+
+
+def _load_torch(threads: int) -> None:
+    # Read as torch loads. Threads that spin while they wait take the cores from the proxy and the ingress.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    import torch
+
+    torch.set_num_threads(threads)
+
+
+def _threads(configuration: Configuration) -> int:
+    return configuration.scaling.replica_cpus or min(_node_cpus(), _MOST_THREADS)
+
+
 def _node_cpus() -> int:
     """Ray's count, which heeds a container's limit."""
     here = ray.get_runtime_context().get_node_id()
@@ -64,9 +100,9 @@ def _node_cpus() -> int:
 
 @serve.ingress()
 class Ingress:
-    def __init__(self, engine: DeploymentHandle[Any], lent: Lent) -> None:
+    def __init__(self, engine: DeploymentHandle[Any], slides: DeploymentHandle[Any] | None, lent: Lent) -> None:
         self._configuration = _configuration(lent)
-        self._engines = RemoteEngines(engine, self._configuration.limits)
+        self._engines = RemoteEngines(engine, slides, self._configuration.limits)
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
         from pathcamp_serve.api import build_api

@@ -1,13 +1,17 @@
 """The endpoint's settings."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from pathcamp.errors import InputError
 from pathcamp.files import MB
 from pathcamp.settings import Compute, Environment, Folder, Settings
+
+_S3_PREFIX = re.compile(r"s3://[\w.-]+(/[^?]*)?")
 
 
 class Scaling(Environment):
@@ -29,9 +33,14 @@ class Scaling(Environment):
 
 
 class Limits(Environment):
-    """All but the queue are for one request."""
+    """For one request, unless said otherwise."""
 
-    max_request_mb: float = Field(default=64, gt=0)
+    max_request_mb: float = Field(default=512, gt=0)
+    max_image_mb: float = Field(default=64, gt=0)
+    max_feature_mb: float = Field(default=1024, gt=0)
+    """Of one answer's feature files, unpacked to float32."""
+    max_feature_requests: int = Field(default=4, ge=1)
+    """At once, in the whole endpoint."""
     max_megapixels: float = Field(default=100, gt=0)
     max_files: int = Field(default=256, ge=1)
     max_questions: int = Field(default=64, ge=1)
@@ -40,8 +49,32 @@ class Limits(Environment):
     max_wait_seconds: float = Field(default=300, gt=0)
 
     @property
-    def max_request_bytes(self) -> int:
-        return int(self.max_request_mb * MB)
+    def max_feature_bytes(self) -> int:
+        return int(self.max_feature_mb * MB)
+
+
+class Slides(Environment):
+    """Jobs, which are off until a root is allowed."""
+
+    slide_roots: tuple[str, ...] = ()
+    slide_replicas: int = Field(default=1, ge=1)
+    max_jobs: int = Field(default=64, ge=1)
+    """Queued or running."""
+    kept_jobs: int = Field(default=1000, ge=1)
+    max_job_seconds: float = Field(default=4 * 3600, gt=0)
+
+    @field_validator("slide_roots", mode="before")
+    @classmethod
+    def _split(cls, given: str | tuple[str, ...]) -> tuple[str, ...]:
+        roots = tuple(root.strip().rstrip("/") for root in (given.split(",") if isinstance(given, str) else given))
+        for root in roots:
+            if ".." in root.split("/") or not (_S3_PREFIX.fullmatch(root) or Path(root).is_absolute()):
+                raise ValueError("give full paths of folders (not / itself) or s3://BUCKET/PREFIX, with commas between")
+        return roots
+
+    @property
+    def most_replicas(self) -> int:
+        return self.slide_replicas if self.slide_roots else 0
 
 
 class Auditing(Environment):
@@ -57,10 +90,13 @@ class Configuration:
     scaling: Scaling
     limits: Limits
     auditing: Auditing
+    slides: Slides
 
     @classmethod
     def from_env(cls) -> Self:
         scaling = Scaling.from_env()
         if scaling.max_replicas < scaling.min_replicas:
             raise InputError("PATHCAMP_MAX_REPLICAS: must be at least PATHCAMP_MIN_REPLICAS")
-        return cls(Settings.from_env(), Compute.from_env(), scaling, Limits.from_env(), Auditing.from_env())
+        return cls(
+            Settings.from_env(), Compute.from_env(), scaling, Limits.from_env(), Auditing.from_env(), Slides.from_env()
+        )

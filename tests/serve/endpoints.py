@@ -1,21 +1,29 @@
 """The endpoint's HTTP layer over an engine in this process, and tasks to change under it."""
 
+import asyncio
 import io
 import socket
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import pytest
 import uvicorn
 
+from benchmarks.built_slides import build_slide
 from benchmarks.serving.homes import add_twin
+from pathcamp.engine import Engine
+from pathcamp.slides.embedding import embed_slide
+from pathcamp.slides.features import write_bag
+from pathcamp.slides.sources import SlideSource
 from pathcamp_registry import Registry
 from pathcamp_registry.store import path_of
 from pathcamp_serve.answerer import Answerer
 from pathcamp_serve.api import build_api
 from pathcamp_serve.settings import Configuration
+from pathcamp_serve.slide_worker import SlideWorker
 from tests.tiny import tile
 
 
@@ -52,6 +60,29 @@ def eventually(condition, seconds=120):
     return outcome
 
 
+def slide(path, label="pale", mpp=2.0, side=6):
+    """`side` by `side` tiles of tissue, inside a margin of glass."""
+    rows = [[None, *(tile("lung", label, 6 * row + column) for column in range(side)), None] for row in range(side)]
+    return str(build_slide(path, [[None] * (side + 2), *rows, [None] * (side + 2)], mpp))
+
+
+def start_job(http, *locations, **more):
+    return http.post("/v1/jobs", json={"slides": [{"location": str(x)} for x in locations], "tasks": ["whole"]} | more)
+
+
+def job_when(http, started, condition=lambda job: job["state"] not in ("queued", "running")):
+    assert started.status_code == 202, started.text
+    return eventually(lambda: condition(job := http.get(f"/v1/jobs/{started.json()['id']}").json()) and job)
+
+
+def features_of(location, registry):
+    """A slide's feature file for the task `whole`."""
+    card, path = registry.snapshot().live["whole"].card, Path(location).with_suffix(".h5")
+    backbone = Engine(registry).loader.backbone(card.backbone)
+    write_bag(embed_slide(SlideSource(location), backbone, card.bags.tiling), path)
+    return path
+
+
 def add_opposite(registry):
     """`lung` with its labels swapped."""
     labels = dict(reversed(registry.snapshot().live["lung"].card.labels.items()))
@@ -67,11 +98,23 @@ def weights_file(home, version):
 class InProcess:
     """`Engines` with one replica, and each request as one batch."""
 
-    def __init__(self, answerer):
-        self.answerer = answerer
+    def __init__(self, answerer, worker):
+        self.answerer, self.route, self.run = answerer, answerer.route, worker.run
 
     async def predict(self, query):
-        return await self.answerer.answer(await self.answerer.cases(query))
+        waiting = {}
+
+        async def answer_waiting():
+            for reply, told in zip(await self.answerer.answer(list(waiting.values())), waiting, strict=True):
+                told.set_result(reply)
+
+        def batched(case):
+            if not waiting:
+                self._batch = asyncio.create_task(answer_waiting())
+            waiting[told := asyncio.Future()] = case
+            return told
+
+        return await self.answerer.predict(query, batched)
 
     async def tasks(self):
         return self.answerer.tasks()
@@ -85,9 +128,10 @@ def without_ray(engines=None):
     """An HTTP client of a real server on loopback, set up from the environment."""
     configuration = Configuration.from_env()
     with Registry(configuration.settings) as registry, socket.create_server(("127.0.0.1", 0)) as listener:
-        answerer = Answerer(registry, configuration.compute)
+        answerer = Answerer(registry, configuration.compute, configuration.limits.max_feature_bytes)
+        worker = SlideWorker(configuration, lambda: Engine(registry))
         answerer.live.start()
-        api = build_api(engines or InProcess(answerer), configuration)
+        api = build_api(engines or InProcess(answerer, worker), configuration)
         server = uvicorn.Server(uvicorn.Config(api, log_level="warning", lifespan="off", timeout_graceful_shutdown=1))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

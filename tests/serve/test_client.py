@@ -10,7 +10,7 @@ from pathcamp import Engine, PathcampError
 from pathcamp.errors import InputError
 from pathcamp_cli.main import app
 from pathcamp_registry import Registry
-from pathcamp_serve import client
+from pathcamp_serve import connection
 from pathcamp_serve.client import Client
 from pathcamp_serve.messages import Reply, Unavailable
 from tests.serve.endpoints import comparable, png, without_ray
@@ -50,7 +50,7 @@ def test_a_file_past_the_servers_limit_fails_alone(lab, monkeypatch):
 
 
 def test_a_busy_server_is_asked_again_and_never_learns_a_files_name(lab, monkeypatch):
-    monkeypatch.setattr(client, "_RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(connection, "_RETRY_SECONDS", (0, 0))
     path, names = lab.tasks / "lung" / "dark" / "0.png", []
     expected = Engine(Registry()).predict(path, tasks=["lung"])
 

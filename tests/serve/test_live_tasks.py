@@ -49,11 +49,13 @@ def test_a_publish_a_rollback_and_a_retirement_are_picked_up(registry, replica):
 
 
 def test_a_request_keeps_the_versions_it_arrived_with(registry, replica):
+    async def after_a_publish(case):
+        add_twin(registry, "lung")
+        replica.live.poll()
+        return (await replica.answer([case]))[0]
+
     query = Query((Upload("a", png()),), (), ("lung",))
-    early = asyncio.run(replica.cases(query))
-    add_twin(registry, "lung")
-    replica.live.poll()
-    replies = asyncio.run(replica.answer(early + asyncio.run(replica.cases(query))))
+    replies = [asyncio.run(replica.predict(query, after_a_publish))[0] for _ in range(2)]
     assert [reply.answers[0].version for reply in replies] == [1, 2]
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from benchmarks.serving.homes import add_twin
+from benchmarks.serving.homes import add_slide_task, add_twin
 from pathcamp_registry import Registry
-from tests.serve.endpoints import ask, png, without_ray
+from tests.serve.endpoints import ask, features_of, png, slide, without_ray
 from tests.tiny import PROMPTS
 
 pytestmark = pytest.mark.slow
@@ -34,11 +34,22 @@ def test_a_tile_is_dropped_and_a_question_picked_or_typed(lab, page):
         assert all(f"{probability:.1%}" in shown for probability in answer["probabilities"].values())
 
         page.set_input_files("#file", {"name": "colon.png", "mimeType": "image/png", "buffer": png("colon")})
-        assert "unlike those that lung was trained on" in shows(page, "An unfamiliar image")
+        assert "unlike the tiles that lung was trained on" in shows(page, "An unfamiliar image")
         page.fill("#question", "The HER2 status of this kidney tissue is")
         assert page.is_hidden("#answer")
         page.press("#question", "Enter")
         assert "Nearest" in shows(page, "No task answers this")
+
+
+def test_a_feature_file_is_dropped(lab, page, tmp_path):
+    with Registry() as registry:
+        add_slide_task(registry, "lung", "whole", 2)
+        features = features_of(slide(tmp_path / "a.svs"), registry)
+    with without_ray() as http:
+        page.goto(str(http.base_url))
+        page.set_input_files("#file", features)
+        page.get_by_role("button", name="whole · slides").click()
+        assert "whole@1" in shows(page, ask(http, features.read_bytes(), task="whole")[0]["text"])
 
 
 def test_text_stays_text_and_a_token_is_given_as_the_password(lab, page, monkeypatch):

@@ -19,13 +19,24 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
 from benchmarks.serving.command import PATHCAMP, serving
-from benchmarks.serving.homes import add_twin
+from benchmarks.serving.homes import add_slide_task, add_twin
 from benchmarks.serving.load import Ask, load
 from pathcamp import Engine
 from pathcamp.settings import Settings
 from pathcamp_registry import Registry
 from pathcamp_serve.client import Client
-from tests.serve.endpoints import add_opposite, ask, comparable, eventually, png, post
+from tests.serve.endpoints import (
+    add_opposite,
+    ask,
+    comparable,
+    eventually,
+    features_of,
+    job_when,
+    png,
+    post,
+    slide,
+    start_job,
+)
 from tests.tiny import PROMPTS
 
 pytestmark = pytest.mark.slow
@@ -55,6 +66,8 @@ def server(home):
         "TARGET_REQUESTS": 3,
         "UPSCALE_SECONDS": 3,
         "DOWNSCALE_SECONDS": 1,
+        "SLIDE_ROOTS": home.parent / "slides",
+        "SLIDE_REPLICAS": 2,
         "MAX_QUEUE": 16,
         "MAX_REQUEST_MB": 1,
     }
@@ -191,6 +204,33 @@ def test_a_full_queue_is_refused_while_the_rest_wait(server):
     assert {each.result().status_code for each in sent} == {200, 503}
 
 
+def test_slide_jobs_start_replicas_outlive_one_and_leave_none(server, registry, home):
+    add_slide_task(registry, "lung", "whole", 2)
+    eventually(lambda: "whole" in server.http.get("/v1/tasks").text)
+    http, location = server.http, slide(home.parent / "slides/Smith.svs")
+    expected = Engine(registry).predict(location, tasks=["whole"])
+    assert not server.replicas("slides")
+
+    long = [start_job(http, *[location] * 256) for _ in range(2)]
+    for each in long:
+        job_when(http, each, lambda job: job["state"] != "queued")
+    replicas = server.replicas("slides")
+    assert len(replicas) == 2
+    replicas[0].kill()
+    states = lambda: [http.get(f"/v1/jobs/{each.json()['id']}").json() for each in long]  # noqa: E731
+    [dead] = eventually(lambda: [job for job in states() if job["state"] == "failed"])
+    assert "replica that had this job stopped" in dead["detail"]
+    assert ask(http, task="lung")[0]["status"] == "answered"
+    ends = {http.delete(f"/v1/jobs/{each.json()['id']}").json()["state"] for each in long}
+    assert ends == {"failed", "cancelled"}
+
+    job = job_when(http, start_job(http, location))
+    assert job["answers"] == comparable(expected)
+    [answer] = ask(http, (location, features_of(location, registry).read_bytes()), task="whole")
+    assert [answer] == comparable(expected)
+    eventually(lambda: not server.replicas("slides"))
+
+
 def test_rays_logs_hold_no_file_name_question_or_token(server):
     ask(server.http, ("Smith.png", png()), ("Smith.png", b"damaged"), prompt="Is this Smith's tissue benign?")
     server.http.post("/v1/predict?Smith", data={"file": "Smith.png"})
@@ -200,7 +240,9 @@ def test_rays_logs_hold_no_file_name_question_or_token(server):
     assert not any(secret in written for secret in (b"Smith", TOKEN.encode()))
 
 
-def test_sigterm_finishes_the_requests_in_flight_and_leaves_nothing_running(server):
+def test_sigterm_finishes_the_requests_in_flight_ends_the_jobs_and_leaves_nothing_running(server, home):
+    jobs = [start_job(server.http, *[home.parent / "slides/Smith.svs"] * 256) for _ in range(3)]
+    eventually(lambda: "running" in "".join(server.http.get(f"/v1/jobs/{job.json()['id']}").text for job in jobs))
     family = psutil.Process(server.process.pid).children(recursive=True)
     [replica] = server.replicas()
     replica.suspend()
@@ -211,6 +253,7 @@ def test_sigterm_finishes_the_requests_in_flight_and_leaves_nothing_running(serv
             server.process.terminate()
             eventually(lambda: server.http.get("/healthz").status_code == 503)
             assert post(server.http, task="lung").json() == {"detail": "The endpoint is stopping."}
+            assert {job_when(server.http, job)["detail"] for job in jobs} == {"The endpoint is stopping."}
         finally:
             replica.resume()
     assert {each.result().status_code for each in sent} == {200}

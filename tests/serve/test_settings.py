@@ -13,6 +13,8 @@ from pathcamp_serve.endpoint import endpoint
         ({"PATHCAMP_MIN_REPLICAS": "3", "PATHCAMP_MAX_REPLICAS": "2"}, "PATHCAMP_MAX_REPLICAS"),
         ({"PATHCAMP_REPLICA_GPUS": "half"}, "PATHCAMP_REPLICA_GPUS"),
         ({"PATHCAMP_MAX_REQUEST_MB": "inf"}, "PATHCAMP_MAX_REQUEST_MB"),
+        ({"PATHCAMP_SLIDE_ROOTS": "/data,"}, "PATHCAMP_SLIDE_ROOTS"),
+        ({"PATHCAMP_SLIDE_ROOTS": "https://example.org/slides"}, "PATHCAMP_SLIDE_ROOTS"),
         ({"PATHCAMP_ANSWER_LOG": "/"}, "PATHCAMP_ANSWER_LOG"),
         ({"PATHCAMP_DB": "mysql://localhost"}, "PATHCAMP_DB"),
     ],

@@ -59,7 +59,7 @@ function showTasks() {
         "button",
         { type: "button", ariaPressed: String(task.task === picked), onclick: () => pick(task) },
         element("span", {}, task.prompt),
-        element("span", { className: "muted small" }, task.task),
+        element("span", { className: "muted small" }, `${task.task} · ${task.input}`),
       ),
     ),
   );
@@ -135,7 +135,7 @@ function showAnswer(answer) {
 }
 
 the("file").onchange = () => choose(the("file").files[0]);
-// Most browsers cannot show a TIFF, which the server still reads.
+// Most browsers cannot show a TIFF, and none a feature file, which the server still reads.
 the("preview").onload = the("preview").onerror = (event) => (the("preview").hidden = event.type === "error");
 the("question").oninput = () => {
   picked = null;

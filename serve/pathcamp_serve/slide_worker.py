@@ -1,0 +1,101 @@
+"""What a replica for slides does, with no Ray: one job at a time, on the processor time that tiles leave over."""
+
+import asyncio
+import logging
+import os
+import pickle
+import threading
+from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TYPE_CHECKING
+
+from pathcamp.answers import Answer
+from pathcamp.errors import InputError
+from pathcamp.inputs import Patient
+from pathcamp.progress import Step
+from pathcamp.slides.sources import SlideSource, slide_sha256
+from pathcamp_serve.answer_log import joint_sha256
+from pathcamp_serve.messages import PATIENT, Failure, Finished, News, Tiles, Work
+from pathcamp_serve.roots import check_files
+from pathcamp_serve.settings import Configuration
+
+if TYPE_CHECKING:
+    from pathcamp.engine import Engine
+
+_LOWEST_PRIORITY = 19
+_NEWS_SECONDS = 0.5
+
+
+class _Cancelled(Exception):
+    pass
+
+
+class _Count:
+    """A `Progress` that adds up a patient's slides, and is where a cancelled job stops."""
+
+    def __init__(self) -> None:
+        self.tiles, self.cancelled = Tiles(0, 0), threading.Event()
+        self._earlier, self._last = 0, Step("", 0, 0)
+
+    def __call__(self, step: Step) -> None:
+        if self.cancelled.is_set():
+            raise _Cancelled
+        if step.total:
+            last, self._last = self._last, step
+            if step.total != last.total or step.done <= last.done:
+                self._earlier += last.total
+            self.tiles = Tiles(self._earlier + step.done, self._earlier + step.total)
+
+
+class SlideWorker:
+    def __init__(self, configuration: Configuration, make_engine: Callable[[], "Engine"]) -> None:
+        self._configuration = configuration
+        # On Linux a priority belongs to a thread and to those that it starts, so health checks keep theirs.
+        self._thread = ThreadPoolExecutor(1, "slides", os.nice, (_LOWEST_PRIORITY,))
+        self._engine = cache(make_engine)
+        # Its warnings name the file.
+        logging.getLogger("tifffile").disabled = True
+
+    async def run(self, work: Work) -> AsyncGenerator[News, None]:
+        """Progress, and then how it ended. Closing the iterator stops the work."""
+        count = _Count()
+        ending = asyncio.wrap_future(self._thread.submit(self._attempt, work, count))
+        try:
+            while not ending.done():
+                yield count.tiles
+                await asyncio.wait([ending], timeout=_NEWS_SECONDS)
+            yield count.tiles
+            yield ending.result()
+        finally:
+            count.cancelled.set()
+            ending.cancel()
+
+    def _attempt(self, work: Work, count: _Count) -> Finished | Failure:
+        try:
+            return self._answer(work, count)
+        except Exception as error:  # Serve would log its message, which may name a file
+            return Failure(detail=f"The job failed with {type(error).__name__}: {error}")
+
+    def _answer(self, work: Work, count: _Count) -> Finished:
+        engine = self._engine()
+        from pathcamp.answering.cases import Case
+
+        questions, most = pickle.loads(work.questions), self._configuration.limits.max_feature_bytes
+        name = work.slides[0].location if len(work.slides) == 1 else PATIENT
+        try:
+            # Here and now, since links may have changed while the job waited.
+            for slide in work.slides:
+                check_files(slide.location, self._configuration.slides.slide_roots)
+        except InputError as error:
+            return Finished([Answer(input=name, status="error", detail=str(error))] * len(questions), None)
+        patient = Patient(name, tuple(SlideSource(slide.location, slide.mpp) for slide in work.slides))
+        [answers] = engine.answer([Case(name, patient, questions, most)], count)
+        return Finished(answers, _sha256(work) if self._configuration.auditing.answer_log else None)
+
+
+def _sha256(work: Work) -> str | None:
+    try:
+        return joint_sha256([slide_sha256(slide.location) for slide in work.slides])
+    except InputError:  # the answers say why it cannot be read
+        return None
