@@ -80,7 +80,10 @@ def bootstrap(statistic: Callable[[Floats], float], patients: Sequence[str]) -> 
 
 
 def chance_interval(truth: Classes, chosen: Classes, patients: Sequence[str]) -> Interval:
-    """Of `gain_over_chance`. Each class also gets a right and a wrong patient, or a lucky few would be certain."""
+    """Of `gain_over_chance`.
+
+    Each class also gets half a right and half a wrong patient (Jeffreys's prior), or a lucky few would be certain.
+    """
     classes, random = np.unique(truth), np.random.default_rng(1)
     per_patient = [np.sum(truth == c) / len(np.unique(np.asarray(patients)[truth == c])) for c in classes]
     all_truth, all_chosen = (
@@ -89,7 +92,7 @@ def chance_interval(truth: Classes, chosen: Classes, patients: Sequence[str]) ->
     )
 
     def with_prior(weights: Floats) -> float:
-        prior = random.exponential(np.tile(per_patient, 2))
+        prior = random.gamma(0.5, np.tile(per_patient, 2))
         return gain_over_chance(all_truth, all_chosen, np.concatenate([weights, prior]))
 
     interval, estimate = bootstrap(with_prior, patients), gain_over_chance(truth, chosen)

@@ -122,9 +122,10 @@ _PAPER = {"readouts": False, "projector": (1024, 4096, 2048), "schedule": "cosin
 
 # By recipe and input: what differs from the defaults of `Train`.
 RECIPES: dict[tuple[str, str], dict[str, object]] = {
-    ("default", "slides"): {"epochs": 15, "batch_size": 16, "patience": 8, "keep": "auroc"},
+    ("default", "slides"): {"epochs": 15, "batch_size": 16, "patience": 8, "keep": "f1_and_auroc"},
     ("paper", "tiles"): _PAPER | {"adapt_blocks": "all", "lr": 1e-4, "epochs": 100, "batch_size": 256, "patience": 100},
-    ("paper", "slides"): _PAPER | {"lr": 2e-4, "weight_decay": 0, "epochs": 200, "patience": 20, "keep": "auroc"},
+    ("paper", "slides"): _PAPER
+    | {"lr": 2e-4, "weight_decay": 0, "epochs": 200, "patience": 20, "keep": "f1_and_auroc"},
 }
 
 
@@ -140,7 +141,7 @@ class Train(AdapterShape):
     views: int = Field(default=8, ge=1, le=64)
     balance: bool = True
     patience: int = Field(default=5, ge=1)
-    keep: Literal["f1", "auroc"] = "f1"
+    keep: Literal["f1", "f1_and_auroc"] = "f1"
     """Which validation figure picks the epoch to keep."""
     aggregator: Aggregator = "abmil"
     seed: Seed = 0

@@ -49,6 +49,7 @@ def test_a_patient_task_learns_from_one_slide_of_two_and_answers_from_a_table(tm
     data = {"unit": "patient", "columns": {"label": "diagnosis_of_patient"}}
     task = load_task(write_bag_task(tmp_path, tiny_backbone, data), ["train.epochs=12"])
     result = onboard(task, local=True)
+    assert result.published, result.metrics.val
     assert (result.metrics.test.count, result.metrics.test.auroc) == (8, 1)
     assert Registry().lineage(Registry().version("bags", 1)).data.unit == "patients"
     onboard(task, local=True)

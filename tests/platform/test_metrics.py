@@ -39,10 +39,11 @@ def test_a_constant_answer_gains_nothing_over_chance():
     assert gain.low < gain.estimate == 0
 
 
-@pytest.mark.parametrize(("each", "beats_chance"), [(1, False), (2, False), (3, True)])
-def test_a_few_right_answers_could_be_luck_however_many_tiles_they_have(each, beats_chance):
+@pytest.mark.parametrize(("each", "wrong", "beats_chance"), [(1, 0, False), (3, 1, False), (3, 0, True), (10, 1, True)])
+def test_a_few_right_answers_could_be_luck_however_many_tiles_they_have(each, wrong, beats_chance):
     truth, patients = np.arange(2).repeat(each * 50), np.arange(2 * each).repeat(50).astype(str)
-    assert (metrics.chance_interval(truth, truth, patients).low > 0) == beats_chance
+    chosen = np.where(np.arange(len(truth)) < wrong * 50, 1, truth)
+    assert (metrics.chance_interval(truth, chosen, patients).low > 0) == beats_chance
 
 
 def test_set_thresholds_leave_out_a_tenth_and_widen_for_a_scarce_class():

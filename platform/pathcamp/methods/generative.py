@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import nll_loss
 
 from pathcamp.backbones.backbone import Backbone
 from pathcamp.backbones.encoder import TrunkOutput
@@ -59,13 +58,10 @@ class Generative(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         """Log-probabilities, (inputs, labels)."""
-        return self._generate(self.reader(inputs)[0])
+        return self._generate(self.reader(inputs))
 
     def losses(self, inputs: Inputs, classes: Tensor) -> Tensor:
-        vectors, add_loss = self.reader(inputs)
-        classes = classes.to(vectors.device)
-        losses: Tensor = add_loss(nll_loss(self._generate(vectors), classes, reduction="none"), classes)
-        return losses
+        return self.reader.losses(inputs, classes.to(self.prompt.device), self._generate)  # type: ignore[arg-type]
 
     def _generate(self, vectors: Tensor) -> Tensor:
         images = self.projector(self.dropout(vectors))

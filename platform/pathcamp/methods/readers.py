@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, nll_loss, smooth_l1_loss
 
 from pathcamp.backbones.encoder import READOUTS, Encoder, TrunkOutput
 from pathcamp.backbones.lora import AdaptedBlocks
-from pathcamp.methods.aggregators.pooling import Abmil, Aggregator, Clam, Ibmil
+from pathcamp.methods.aggregators.pooling import Abmil, Aggregator, Clam, Ibmil, Pooled
 from pathcamp.methods.aggregators.transmil import Transmil
 from pathcamp.versions import AdapterShape
 
@@ -20,8 +21,9 @@ AGGREGATORS: dict[str, Callable[[int, int], Aggregator]] = {
     "ibmil": Ibmil,
 }
 
-AddLoss = Callable[[Tensor, Tensor], Tensor]
-"""From each example's loss and class to its whole loss."""
+Generate = Callable[[Tensor], Tensor]
+"""From a reader's vectors to the decoder's log-probabilities."""
+_IMITATION_WEIGHT = 0.1
 
 
 class Standardiser(nn.Module):
@@ -53,9 +55,12 @@ class TileReader(nn.Module):
         self.standardise = Standardiser(self._readouts, encoder.width)
         self.outputs = encoder.width * (1 + self._readouts)
 
-    def forward(self, trunk: TrunkOutput) -> tuple[Tensor, AddLoss]:
+    def forward(self, trunk: TrunkOutput) -> Tensor:
         readouts = self.standardise(trunk.readouts[:, : self._readouts]).flatten(1)
-        return torch.cat([self._encode(self.top_blocks, trunk.tokens), readouts], dim=1), lambda losses, _: losses
+        return torch.cat([self._encode(self.top_blocks, trunk.tokens), readouts], dim=1)
+
+    def losses(self, trunk: TrunkOutput, classes: Tensor, generate: Generate) -> Tensor:
+        return nll_loss(generate(self(trunk)), classes, reduction="none")
 
     def own_tensors(self) -> dict[str, Tensor]:
         lora = {f"encoder.{name}": weight for name, weight in self.top_blocks.lora_weights().items()}
@@ -70,14 +75,27 @@ class BagReader(nn.Module):
         self.standardise = Standardiser(width)
         self.aggregator = AGGREGATORS[aggregator](width, labels)
         self.outputs = self.aggregator.outputs
+        self.teacher = nn.Linear(self.outputs, labels)
 
-    def forward(self, bags: Sequence[Tensor]) -> tuple[Tensor, AddLoss]:
-        pooled = [self.aggregator(self.standardise(bag.to(self.standardise.mean.device))) for bag in bags]
+    def forward(self, bags: Sequence[Tensor]) -> Tensor:
+        return torch.stack([self.pool(bag).vector for bag in bags])
 
-        def add_loss(losses: Tensor, classes: Tensor) -> Tensor:
-            return torch.stack(list(map(self.aggregator.loss, losses, pooled, classes.tolist())))
+    def pool(self, bag: Tensor) -> Pooled:
+        pooled: Pooled = self.aggregator(self.standardise(bag.to(self.standardise.mean.device)))
+        return pooled
 
-        return torch.stack([each.vector for each in pooled]), add_loss
+    def losses(self, bags: Sequence[Tensor], classes: Tensor, generate: Generate) -> Tensor:
+        """The aggregator learns through a linear head that is not stored, and the decoder learns that head's scores.
+
+        On a few hundred labels alone the decoder saturates, and then no longer ranks slides by how clear they are.
+        """
+        pooled = [self.pool(bag) for bag in bags]
+        vectors = torch.stack([each.vector for each in pooled])
+        scores = self.teacher(vectors)
+        own = map(self.aggregator.loss, cross_entropy(scores, classes, reduction="none"), pooled, classes.tolist())
+        gap = generate(vectors.detach()) - scores.detach()
+        imitation = smooth_l1_loss(gap, gap.mean(dim=1, keepdim=True).expand_as(gap), reduction="none").mean(dim=1)
+        return torch.stack(list(own)) + _IMITATION_WEIGHT * imitation
 
     def own_tensors(self) -> dict[str, Tensor]:
         aggregator = self.aggregator.state_dict(prefix="aggregator.", keep_vars=True)

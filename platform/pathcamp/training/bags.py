@@ -65,7 +65,7 @@ class BagCourse:
 
     @torch.no_grad()
     def _centres(self, first: Generative) -> Tensor:
-        vectors = torch.cat([first.eval().reader(bags)[0].cpu() for bags in self.batches("train")])
+        vectors = torch.cat([first.eval().reader(bags).cpu() for bags in self.batches("train")])
         centres = k_means(vectors, Ibmil.CENTRES, _FEWEST_BAGS, self._settings.seed)
         return centres[torch.arange(Ibmil.CENTRES) % len(centres)]
 

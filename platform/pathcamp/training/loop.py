@@ -77,9 +77,8 @@ def train(model: Any, feed: Feed[Batch], val: Feed[Batch], settings: Train, prog
 
 
 def best_epoch(curve: Sequence[Epoch], settings: Train) -> int:
-    return max(
-        curve, key=lambda epoch: (epoch.val_macro_f1 if settings.keep == "f1" else epoch.val_auroc, -epoch.val_loss)
-    ).epoch
+    with_auroc = settings.keep == "f1_and_auroc"
+    return max(curve, key=lambda epoch: (epoch.val_macro_f1 + with_auroc * epoch.val_auroc, -epoch.val_loss)).epoch
 
 
 @torch.no_grad()

@@ -16,10 +16,10 @@ def seeded():
 @pytest.mark.parametrize("name", AGGREGATORS)
 def test_a_bag_of_any_size_reads_the_same_alone_and_in_a_batch(name):
     reader, bags = BagReader(name, 6, 3).eval(), [torch.randn(tiles, 6) for tiles in (1, 2, 17, 300)]
-    together, add_loss = reader(bags)
-    assert torch.equal(together, torch.cat([reader([bag])[0] for bag in bags]))
+    together = reader(bags)
+    assert torch.equal(together, torch.cat([reader([bag]) for bag in bags]))
     assert together.shape == (4, reader.outputs) and together.isfinite().all()
-    assert add_loss(torch.ones(4), torch.tensor([0, 1, 2, 0])).isfinite().all()
+    assert reader.losses(bags, torch.tensor([0, 1, 2, 0]), lambda vectors: vectors[:, :3]).isfinite().all()
     for bag in bags:
         attention = reader.aggregator(bag).attention
         assert attention.shape[1] == len(bag)
