@@ -22,7 +22,7 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "scale": Scale,
 }
 _UNION_TAG = re.compile(r" *|bool|constrained-int|literal\[.*")
-_NOT_BUILT = {"descriptions", "from", "folds", "positive", "sensitivity", "train.shots", "data.annotations"}
+_NOT_BUILT = {"descriptions", "from", "folds", "positive", "sensitivity", "train.shots"}
 
 
 def load_task(path: str | Path, overrides: Sequence[str] = ()) -> Task:

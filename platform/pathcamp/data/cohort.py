@@ -5,12 +5,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pathcamp.lineage import SPLITS, DataSummary, Example, Split, Unit
+from pathcamp.slides.tiling import Tiling
 from pathcamp.versions import FeatureOrigin
 
 
 @dataclass(frozen=True, slots=True)
+class Cut:
+    """Where on its slide a tile lies, in level-0 pixels."""
+
+    slide_sha256: str
+    x: int
+    y: int
+    side: int
+    pixels: int
+    """The tile's side once it is cut."""
+
+
+@dataclass(frozen=True, slots=True)
 class Sample:
-    """One labelled file: a tile, a slide or a slide's features."""
+    """One labelled file (a tile, a slide or a slide's features), or one tile of an annotated slide."""
 
     location: str
     label: str
@@ -24,6 +37,12 @@ class Sample:
     """Known once the file has been read. A feature file of ours goes by the hash of its slide."""
     features_sha256: str | None = None
     """Such a feature file's own hash."""
+    cut: Cut | None = None
+    """For a tile of an annotated slide, whose `sha256` is that of its pixels."""
+
+    @property
+    def file_sha256(self) -> str:
+        return self.cut.slide_sha256 if self.cut else self.sha256
 
     @property
     def path(self) -> Path:
@@ -32,12 +51,12 @@ class Sample:
     @property
     def patient(self) -> str:
         """What counts as independent in an interval: the patient, or failing that the file."""
-        return self.group or self.sha256
+        return self.group or self.file_sha256
 
     @property
     def example(self) -> Example:
         assert self.split
-        return Example(self.sha256, self.label, self.split, self.group, self.features_sha256)
+        return Example(self.file_sha256, self.label, self.split, self.group, self.features_sha256)
 
 
 @dataclass(frozen=True)
@@ -57,6 +76,8 @@ class Cohort:
     """Where the samples are feature files."""
     copies: tuple[Sample, ...] = ()
     """Of other patients than the sample with the same bytes. They are in the manifest, though not trained on twice."""
+    tiling: Tiling | None = None
+    """Where the samples are tiles of a known size."""
 
     def part(self, split: Split) -> list[Sample]:
         """One sample for each unit: where the unit is the patient, their first."""

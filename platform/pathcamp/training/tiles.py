@@ -47,7 +47,7 @@ class TileCourse:
     def batches(self, split: Split) -> Iterator[TrunkOutput]:
         tiles, size = self._cohort.part(split), self._backbone.pinned.image_size
         for start in range(0, len(tiles), _BATCH):
-            yield self._trunk([pixels_of(tile, size) for tile in tiles[start : start + _BATCH]])
+            yield self._trunk(pixels_of(tiles[start : start + _BATCH], size))
 
     def _trunk(self, tiles: list[Pixels]) -> TrunkOutput:
         return self._backbone.encoder.trunk(torch.from_numpy(np.stack(tiles)), [self._depth])[self._depth]
