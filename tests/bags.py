@@ -38,7 +38,7 @@ def write_bag_task(folder, backbone, data=None, **settings):
         "input": "slides",
         "data": {"table": "slides.csv", "features": "features", "extractor": "made-up"} | (data or {}),
         "labels": {"0": "benign", "1": "tumor"},
-        "train": {"epochs": 6, "lr": 0.003, "views": 1, "batch_size": 8},
+        "train": {"epochs": 4, "lr": 0.003, "batch_size": 8},
     } | settings
     (folder / "bags.yaml").write_text(yaml.safe_dump(task))
     return folder / "bags.yaml"

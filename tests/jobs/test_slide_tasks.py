@@ -47,7 +47,7 @@ def test_a_tile_task_and_a_slide_task_share_a_prompt_and_each_takes_only_its_own
 
 def test_a_patient_task_learns_from_one_slide_of_two_and_answers_from_a_table(tmp_path, tiny_backbone):
     data = {"unit": "patient", "columns": {"label": "diagnosis_of_patient"}}
-    task = load_task(write_bag_task(tmp_path, tiny_backbone, data), ["train.epochs=12"])
+    task = load_task(write_bag_task(tmp_path, tiny_backbone, data), ["train.epochs=6"])
     result = onboard(task, local=True)
     assert result.published, result.metrics.val
     assert (result.metrics.test.count, result.metrics.test.auroc) == (8, 1)

@@ -70,7 +70,7 @@ class Weigher:
         probabilities = np.where((alone < among)[:, [self.finding]], alone, among)
         evidence = probabilities[:, self.label] - np.delete(probabilities, self.label, axis=1).max(axis=1)
         assert isinstance(self.task.model.reader, BagReader)
-        branches = self.task.model.reader.attention(features).cpu().numpy()
+        branches = self.task.model.reader.pool(features).attention.cpu().numpy()
         weights = branches[self.label if len(branches) > 1 else 0]
         below, up_to = np.searchsorted(ranked := np.sort(weights), weights), np.searchsorted(ranked, weights, "right")
         return Layer(grid, probabilities, evidence, 50 * (below + up_to) / len(weights))

@@ -97,11 +97,6 @@ class BagReader(nn.Module):
         imitation = smooth_l1_loss(gap, gap.mean(dim=1, keepdim=True).expand_as(gap), reduction="none").mean(dim=1)
         return torch.stack(list(own)) + _IMITATION_WEIGHT * imitation
 
-    def attention(self, bag: Tensor) -> Tensor:
-        """(branches, tiles)"""
-        pooled: Pooled = self.aggregator(self.standardise(bag.to(self.standardise.mean.device)))
-        return pooled.attention
-
     def own_tensors(self) -> dict[str, Tensor]:
         aggregator = self.aggregator.state_dict(prefix="aggregator.", keep_vars=True)
         return aggregator | dict(self.standardise.named_buffers("readout"))
