@@ -67,8 +67,8 @@ def _from_series(tiff: TiffFile) -> TiffPyramid:
     if not scans:
         raise Unreadable("it holds no image, or is cut short")
     if tiff.ome_metadata and len(scans) > 1:
-        sizes = [_ome_mpp(tiff.ome_metadata, at) for at, each in scans if each.kind == "ome"]
-        if (regions := sum(size is not None and size[0] < _COARSEST_SCAN_MPP for size in sizes)) > 1:
+        stated = [_ome_mpp(tiff.ome_metadata, at) for at, each in scans if each.kind == "ome"]
+        if (regions := sum(size is not None and size[0] < _COARSEST_SCAN_MPP for size in stated)) > 1:
             raise Unreadable(f"it holds {regions} scanned regions. Save each as a file, and answer them as one patient")
     index, series = max(scans, key=lambda pair: _area(pair[1]))
     colours = series.size // _area(series)
