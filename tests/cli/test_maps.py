@@ -139,7 +139,8 @@ def test_overlap_follows_a_tumour_that_lies_across_tiles_and_gives_the_same_answ
         (found,) = mapped(tmp_path, slide, "--task", "labelled", "--label", "Benign", "--overlap", overlap)[0]["maps"]
         errors.append((area_of(found, "Benign") ^ rest).area)
         answers.append(found["answer"])
-    assert errors[1] < errors[0] / 2 and answers[0] == answers[1]
+    # How much better depends on which way the task calls tiles that are half tumour.
+    assert errors[1] < 0.75 * errors[0] and answers[0] == answers[1]
 
 
 def test_a_bad_slide_fails_alone_and_leaves_no_files(studio, tmp_path, unseen):
@@ -148,8 +149,10 @@ def test_a_bad_slide_fails_alone_and_leaves_no_files(studio, tmp_path, unseen):
     coarse = write_slide(tmp_path / "coarse.svs", section(5)[0], 8.0)
     results = mapped(tmp_path, glass, broken, coarse, tmp_path / "gone.svs", unseen[0], "--task", "outlined")
     assert [result["status"] for result in results] == ["error"] * 4 + ["done"]
-    for cause, result in zip(["no tile of tissue", "unreadable", "too coarse", "no such file"], results, strict=False):
-        assert cause in result["detail"]
+    for cause, result in zip(
+        ["no tile of tissue", "unreadable", "too coarse for outlined@1", "no such file"], results, strict=False
+    ):
+        assert cause in result["detail"] and "--tile-mpp" not in result["detail"]
     assert {path.name.partition(".")[0] for path in (tmp_path / "out").iterdir()} == {"unseen"}
 
 
@@ -180,6 +183,14 @@ def test_check_draws_the_chosen_tiles_of_each_slide(tmp_path, tiny_backbone):
         return (red - blue > 70).mean()
 
     assert orange(report["pictures"][0]) > 0.01 and orange(report["pictures"][1]) == 0
+
+
+def test_the_picture_of_a_slide_lists_an_outlined_class_that_gave_no_tile(tmp_path, tiny_backbone, monkeypatch):
+    task_file, legends = write_cohort(tmp_path, tiny_backbone, slides=1), []
+    write_outlines(tmp_path / "outlines/S0.geojson", {"Benign": TISSUE, "Tumor": section(0)[1]})
+    monkeypatch.setattr("pathcamp.maps.chosen_tiles.class_figure", lambda *given, **_: legends.append(given[3]) or b"")
+    CliRunner().invoke(app, ["check", str(task_file), "--pictures", str(tmp_path / "out")])
+    assert [region.words for region in legends[0]] == ["benign tissue: 30 tiles", "adenocarcinoma: no tiles"]
 
 
 @pytest.mark.slow

@@ -88,6 +88,12 @@ def _labelled_tiles(
         )
     tissue = find_tissue(read_overview(slide)).tiles_of(whole_grid(slide, task.tiling))
     found = {label: annotations.tiles_of(label, tissue) for label in annotations.classes}
+    if disputed := len(annotations.disputed(tissue)):
+        listing.left_out["tiles inside the outlines of two classes"] += disputed
+        listing.notes.append(
+            f"{whole.regions}: left out {disputed} tiles inside the outlines of two classes. "
+            "Subtract the inner outline from the outer."
+        )
     kept = _capped(found, task.data.tiles_per_slide)
     skipped["tiles past data.tiles_per_slide"] += sum(map(len, found.values())) - sum(map(len, kept.values()))
     return kept

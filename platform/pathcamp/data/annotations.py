@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 import shapely
@@ -51,6 +52,12 @@ class Annotations:
         # A pixel short on each side, so that an outline along a tile's edge does not count.
         squares = shapely.box(*(inside.corners + 1).T, *(inside.corners + inside.side - 1).T)
         return inside[~shapely.intersects(others, squares)]
+
+    def disputed(self, grid: Grid) -> Grid:
+        """The tiles that lie mostly where outlines of two classes overlap, as when one is drawn inside the other."""
+        shared = shapely.union_all([first & second for first, second in combinations(self.classes.values(), 2)])
+        # Outlines that only touch share lines.
+        return grid.inside(shapely.union_all([part for part in shapely.get_parts(shared) if part.area]))
 
 
 def read_annotations(path: Path, slide: Slide, no_crop: bool) -> Annotations:

@@ -28,6 +28,7 @@ WIDTH, MARGIN, GAP, HEADING = 13.33, 0.4, 0.25, 1.45
 """In inches. The width is that of a slide in a talk."""
 _DPI = 150
 _VIEW_PIXELS = 1200
+_THINNEST = 0.45
 _MOST_READ_PIXELS = 8192 * 8192
 _STYLE = {"text.parse_math": False, "font.size": 12, "text.color": INK, "xtick.color": FAINT, "hatch.linewidth": 0.6}
 
@@ -66,20 +67,27 @@ class View:
     def extent(self) -> tuple[int, int, int, int]:
         return self.box.left, self.box.right, self.box.bottom, self.box.top
 
+    @property
+    def frame(self) -> tuple[float, float]:
+        """A panel's width and height in level-0 pixels. Around a needle biopsy, it has room for the scale bar."""
+        least = _THINNEST * max(self.box.size)
+        return max(self.box.size[0], least), max(self.box.size[1], least)
+
     def height_at(self, width: float) -> float:
         """Of a panel, in inches."""
-        return float(np.clip(width * self.box.size[1] / self.box.size[0], 1.5, 1.1 * width))
+        return width * min(self.frame[1] / self.frame[0], 1.1)
 
     def show(self, axes: Axes, title: str, *, grey: bool = False) -> None:
         """Grey goes under colours, which the stain's own would change."""
         image = self.image.convert("L").point(lambda level: 60 + level * 0.8).convert("RGB") if grey else self.image
         axes.imshow(image, extent=self.extent)
-        axes.set(xticks=[], yticks=[], xlim=self.extent[:2], ylim=self.extent[2:])
+        (x, y), (across, down) = np.add(self.box[:2], self.box[2:]) / 2, np.divide(self.frame, 2)
+        axes.set(xticks=[], yticks=[], xlim=(x - across, x + across), ylim=(y + down, y - down))
         axes.spines[:].set_color("#d5d9de")
         axes.set_title(short(title, 48), loc="left", fontsize=13)
 
     def add_scale_bar(self, axes: Axes) -> None:
-        most = self.box.size[0] * self.mpp / 4
+        most = self.frame[0] * self.mpp / 4
         power = 10 ** math.floor(math.log10(most))
         microns = max(step * power for step in (1, 2, 5) if step * power <= most)
         text = f"{microns / 1000:g} mm" if microns >= 1000 else f"{microns:g} \N{MICRO SIGN}m"

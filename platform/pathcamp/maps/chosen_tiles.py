@@ -4,6 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from pathcamp.atomic import written_whole
 from pathcamp.data.annotations import annotated_slides, read_annotations
@@ -53,6 +54,8 @@ def _picture(task: Task, cohort: Cohort, whole: Sample, slide: Slide, tiles: lis
             cells = Cells.averaging([(grid, np.ones(len(grid)))])
             area = cells.outline(cells.values > 0, slide.size)
             regions.append(Region.on(slide, label, f"{words}: {len(grid):,} tiles", colours[label], area))
+        elif label in annotations.classes:
+            regions.append(Region.on(slide, label, f"{words}: no tiles", colours[label], shapely.MultiPolygon()))
     outlines = [(colours.get(label, GREYS[0]), area) for label, area in annotations.classes.items()]
     return class_figure(
         View.of(Box(*slide.offset, *slide.size), slide, read_overview(slide)),

@@ -13,8 +13,10 @@ _TOL: list[Colour] = [(51, 34, 136), (136, 34, 85), (153, 153, 51), (68, 170, 15
 
 
 def class_colours(labels: Sequence[str], benign: Collection[str]) -> dict[str, Colour]:
-    """The same on every slide. Benign classes, or else the first, are cool. Past twelve classes, colours repeat."""
+    """The same on every slide. Up to three benign classes, or else the first, are cool. Past twelve, they repeat."""
     quiet = [label for label in labels if label in benign] or [labels[0]]
     colours = dict(zip(quiet, _COOL, strict=False))
     rest = cycle([*_WARM, *_COOL[len(colours) :], *_TOL])
-    return {label: colours.get(label) or next(rest) for label in labels}
+    # Findings choose first, so that vermilion never goes to a fourth benign class.
+    colours |= {label: next(rest) for label in sorted(labels, key=quiet.__contains__) if label not in colours}
+    return {label: colours[label] for label in labels}

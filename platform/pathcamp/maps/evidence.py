@@ -53,8 +53,9 @@ class Weigher:
     def of(task: LoadedTask, request: Request, scores: list[float], features: Tensor) -> "Weigher":
         """Unless one was asked for, the class is the likeliest finding, so that a benign slide's map is quiet."""
         labels, benign = list(request.version.card.labels), request.version.card.benign
-        benign = benign or tuple(labels[:1] if len(labels) == 2 else ())
-        likeliest = max(range(len(labels)), key=lambda place: (labels[place] not in benign, scores[place]))
+        # Only a guess, which picks the class to show: asked for by name, the first of two is a finding like any other.
+        quiet = benign or tuple(labels[:1] if len(labels) == 2 else ())
+        likeliest = max(range(len(labels)), key=lambda place: (labels[place] not in quiet, scores[place]))
         label = likeliest if request.label is None else labels.index(request.label)
         finding = likeliest if labels[label] in benign else label
         others = np.flatnonzero(_answers(task, (tile[None] for tile in features)).argmax(axis=1) != finding)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pathcamp.answers import Answer
 from pathcamp.engine import Engine
+from pathcamp.errors import InputError
 from pathcamp.maps.canvas import View, as_png
 from pathcamp.maps.class_figure import class_figure
 from pathcamp.maps.class_maps import NO_CLASS, ClassMap, map_classes
@@ -17,7 +18,7 @@ from pathcamp.maps.regions import Region, as_geojson, class_regions, evidence_re
 from pathcamp.maps.table import as_csv
 from pathcamp.progress import Progress, silent
 from pathcamp.slides.grid import Grid
-from pathcamp.slides.reader import open_slide
+from pathcamp.slides.reader import MOST_ENLARGEMENT, Slide, open_slide
 from pathcamp.slides.sources import SlideSource
 from pathcamp.values import Value
 from pathcamp.versions import Version
@@ -54,7 +55,7 @@ def map_slide(source: SlideSource, plan: Plan, engine: Engine, progress: Progres
     drawn: dict[str, Drawn] = {}
     with open_slide(source.location, source.mpp) as slide:
         for requests in passes.values():
-            slide.check(requests[0].tiling)
+            _check(slide, requests[0])
         ground = Ground(slide, source)
         for requests in passes.values():
             if requests[0].version.card.bags:
@@ -66,6 +67,17 @@ def map_slide(source: SlideSource, plan: Plan, engine: Engine, progress: Progres
                 view = View.around(classes[0].grid, slide, ground.overview)
                 drawn |= {str(each.version): _draw_classes(each, ground, view) for each in classes}
     return [drawn[str(request.version)] for request in plan.requests]
+
+
+def _check(slide: Slide, request: Request) -> None:
+    """The task sets the tile size, so coarser tiles are no way out here."""
+    if slide.mpp > request.tiling.mpp * MOST_ENLARGEMENT:
+        raise InputError(
+            f"{slide.location}: at {slide.mpp:.3g} microns per pixel it is too coarse for {request.version}, "
+            f"whose tiles of {request.tiling.microns:g} microns are cut at {request.tiling.mpp:.3g}. "
+            "Use a finer scan, or a task that was trained on coarser tiles."
+        )
+    slide.check(request.tiling)
 
 
 def _draw_classes(found: ClassMap, ground: Ground, view: View) -> Drawn:

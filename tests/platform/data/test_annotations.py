@@ -122,6 +122,13 @@ def test_the_cap_spares_the_small_class_and_counts_what_it_leaves(task_file):
     assert cohort.left_out == {"tiles past data.tiles_per_slide": 8 * 20}
 
 
+def test_tiles_of_an_outline_drawn_inside_another_class_are_counted_and_their_file_is_named(task_file, tmp_path):
+    write_outlines(tmp_path / "outlines/S0.geojson", {"Benign": TISSUE, "Tumor": section(0)[1]})
+    cohort = check_data(load_task(task_file))
+    assert cohort.left_out == {"tiles inside the outlines of two classes": 6}
+    assert any("S0.geojson: left out 6 tiles" in note for note in cohort.notes)
+
+
 def test_training_reads_the_slides_own_pixels_and_notices_a_change(task_file):
     first = next(s for s in check_data(load_task(task_file)).samples if s.path.stem == "S0")
     x, y = first.cut.x, first.cut.y

@@ -77,3 +77,8 @@ def test_neighbours_touch_by_a_side_or_a_corner_and_rows_do_not_wrap():
 def test_benign_is_blue_wherever_it_is_listed_and_twelve_classes_differ():
     assert class_colours(["tumour", "normal"], ["normal"]) == {"tumour": VERMILION, "normal": BLUE}
     assert len(set(class_colours(list("abcdefghijkl"), ["c", "d"]).values())) == 12
+
+
+def test_the_finding_is_vermilion_however_many_classes_are_benign():
+    colours = class_colours([*"abcde", "tumour"], list("abcde"))
+    assert colours["tumour"] == VERMILION and len(set(colours.values())) == 6

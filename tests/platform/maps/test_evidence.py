@@ -1,0 +1,19 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from pathcamp.maps.evidence import Weigher
+
+
+@pytest.mark.parametrize(
+    ("benign", "asked", "shown", "finding"),
+    [((), None, 1, 1), ((), "cancer", 0, 0), (("normal",), None, 0, 0), (("normal",), "normal", 1, 0)],
+)
+def test_evidence_is_cautious_about_the_class_shown_unless_it_is_listed_as_benign(benign, asked, shown, finding):
+    card = SimpleNamespace(labels=["cancer", "normal"], benign=benign)
+    request = SimpleNamespace(version=SimpleNamespace(card=card), label=asked)
+    task = SimpleNamespace(model=lambda bags: torch.cat(bags).log_softmax(dim=1))
+    weigher = Weigher.of(task, request, [0.9, 0.1], torch.eye(2))
+    assert (weigher.label, weigher.finding) == (shown, finding)
+    assert not weigher.background[:, finding].any()
