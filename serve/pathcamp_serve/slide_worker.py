@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import pickle
+import sys
 import threading
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -79,6 +80,7 @@ class SlideWorker:
 
     def _answer(self, work: Work, count: _Count) -> Finished:
         engine = self._engine()
+        _take_only_idle_time()
         from pathcamp.answering.cases import Case
 
         questions, most = pickle.loads(work.questions), self._configuration.limits.max_feature_bytes
@@ -92,6 +94,15 @@ class SlideWorker:
         patient = Patient(name, tuple(SlideSource(slide.location, slide.mpp) for slide in work.slides))
         [answers] = engine.answer([Case(name, patient, questions, most)], count)
         return Finished(answers, _sha256(work) if self._configuration.auditing.answer_log else None)
+
+
+def _take_only_idle_time() -> None:
+    """Linux counts a core that runs only such threads as free, so a tile's threads are not crowded onto the others.
+
+    Not before the imports, which hold the interpreter's lock for long enough to starve a health check.
+    """
+    if sys.platform == "linux":
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
 def _sha256(work: Work) -> str | None:

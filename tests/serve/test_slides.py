@@ -3,6 +3,8 @@
 import hashlib
 import io
 import json
+import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -102,6 +104,20 @@ def test_jobs_keep_their_versions_can_be_cancelled_and_are_bounded(root, registr
         go.set()
         assert job_when(http, second)["answers"][0]["version"] == 1
         assert (len(embedded), http.get(path).status_code) == (1, 404)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the idle policy")
+def test_a_job_takes_only_idle_time(root, monkeypatch):
+    real, policies = answering.embed_slide, []
+
+    def observed(*arguments):
+        policies.append(os.sched_getscheduler(0))
+        return real(*arguments)
+
+    monkeypatch.setattr(answering, "embed_slide", observed)
+    with without_ray() as http:
+        job_when(http, start_job(http, slide(root / "a.svs")))
+    assert (policies, os.sched_getscheduler(0)) == ([os.SCHED_IDLE], os.SCHED_OTHER)
 
 
 def test_a_job_that_takes_too_long_fails(root, held, monkeypatch):
