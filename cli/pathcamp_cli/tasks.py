@@ -28,6 +28,8 @@ def check(task_file: TaskFile, overrides: Overrides = None, pictures: Pictures =
     task = load_task(task_file, overrides or ())
     if pictures and not task.data.annotations:
         raise InputError(f"--pictures: {task_file} has no data.annotations to draw")
+    if pictures and pictures.is_file():
+        raise InputError(f"--pictures: {pictures} is a file; name a folder")
     cohort = check_data(task, ShowProgress())
     summary, drawn = cohort.summary, []
     if task.data.annotations:

@@ -114,10 +114,11 @@ def _leaks(samples: list[Sample]) -> Iterator[tuple[Sample, str]]:
     """Each sample whose bytes or patient are also in an earlier part: train before val before test."""
     first: dict[tuple[str, str | None], Sample] = {}
     for sample in sorted(samples, key=lambda sample: SPLITS.index(sample.split)):
-        twin = first.setdefault(("bytes", sample.sha256), sample)
+        # A tile cut from a slide has bytes of its own, and its slide's.
+        twins = [first.setdefault(("bytes", sha256), sample) for sha256 in (sample.sha256, sample.file_sha256)]
         kin = first.setdefault(("group", sample.group), sample)
         here = f"{sample.location} in {sample.split}"
-        if twin.split != sample.split:
+        if twin := next((twin for twin in twins if twin.split != sample.split), None):
             yield sample, f"{here} is the same file as {twin.location} in {twin.split}"
         elif sample.group is not None and kin.split != sample.split:
             yield sample, f"{here} is of patient {sample.group}, who is also in {kin.split}"

@@ -1,12 +1,14 @@
 import shutil
 
 import pytest
+import shapely
 from PIL import Image
 
 from pathcamp import load_task
 from pathcamp.data.check import check_data
 from pathcamp.errors import InputError
 from pathcamp.task import Task
+from tests.outlined import TISSUE, write_cohort, write_outlines
 from tests.tiny import LABELS, write_tiles
 
 
@@ -105,3 +107,12 @@ def test_the_real_sets_have_their_known_faults(real_data):
     assert oral.left_out == {"identical files with different labels": 28, "copies of another file": 2}
     assert idc.left_out == {"under 16 pixels": 4}
     assert not oral.faults and not idc.faults
+
+
+def test_one_slide_under_two_names_is_a_leak_whatever_is_outlined_on_it(tmp_path, tiny_backbone):
+    path = write_cohort(tmp_path, tiny_backbone, slides=22)
+    shutil.copy(tmp_path / "slides/S1.svs", tmp_path / "slides/S21.svs")
+    for number, box in ((1, (0, 0, 200, 10_000)), (21, (200, 0, 10_000, 10_000))):
+        write_outlines(tmp_path / f"outlines/S{number}.geojson", {"Benign": TISSUE & shapely.box(*box)})
+    (fault,) = check_data(load_task(path, ["data.columns={split: part}"])).faults
+    assert "S21.svs in test is the same file as" in fault
