@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# The tests' models are tiny, and a second thread only spins.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 

@@ -143,8 +143,8 @@ def test_long_lists_come_in_pages_and_many_labels_as_their_commonest_mistakes(lo
 
 
 def test_closeness_is_the_cosine_of_the_words_and_ranks_the_pairs(local):
-    for name, key in {"a": (1, 0, 0), "b": (0.8, 0.6, 0), "c": (0, 1, 0), "odd": (1, 0)}.items():
-        put_live(local, name, words_key=key)
+    for name, key in {"a": (1, 0, 0), "b": (0.8, 0.6, 0), "c": (0, 1, 0)}.items():
+        put_live(local, name, words_key=key + (0,) * 381)
 
     def pairs(around):
         return [

@@ -91,9 +91,10 @@ def threshold_of(distances: Tensor, most: float = math.inf) -> float:
     """
     logs = distances.clamp(min=1e-9).log()
     usual = distances[logs <= logs.median() + _STRAY * (logs - logs.median()).abs().median()]
+    bound = float(usual.quantile(FAMILIAR_SHARE, interpolation="higher"))
     # A few dozen have no 99th percentile to speak of, and their spread says more.
-    spread = usual.mean() + 3 * usual.std().nan_to_num()
-    bound = max(float(usual.quantile(FAMILIAR_SHARE, interpolation="higher")), float(spread))
+    if 1 < len(usual) < 100:
+        bound = max(bound, float(usual.mean() + 3 * usual.std()))
     return max(min(bound, most), float(distances.quantile(LEAST_FAMILIAR_SHARE, interpolation="lower")))
 
 

@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
-from statistics import mode
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,9 +46,6 @@ class Closeness:
     def picture(self, around: str | None) -> Picture | None:
         """Of the closest pairs, or of one task and its neighbours. None with fewer than two tasks to compare."""
         live = list(self._registry.snapshot().live.values())
-        # An imported task may come from a release with another sentence encoder.
-        length = mode([len(version.card.words_key) for version in live] or [0])
-        live = [version for version in live if len(version.card.words_key) == length]
         names = [version.card.name for version in live]
         if around and around not in names:
             raise NotFound(f"There is no live task {around[:80]!r}.{did_you_mean(around[:80], names)}")

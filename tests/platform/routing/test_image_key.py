@@ -24,4 +24,4 @@ def test_a_stray_tile_does_not_raise_the_threshold_and_a_background_class_does()
     tissue = 20 + torch.randn(50) * 2
     assert threshold_of(torch.cat([tissue, torch.tensor([90.0])])) == threshold_of(tissue) < 30
     assert threshold_of(torch.cat([tissue, torch.full((10,), 90.0)]), most=40) == 90
-    assert threshold_of(torch.linspace(10, 30, 100), most=31) == 31
+    assert threshold_of(torch.linspace(10, 30, 50), most=31) == 31

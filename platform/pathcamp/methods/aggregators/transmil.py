@@ -4,7 +4,7 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import conv2d, linear, pad, scaled_dot_product_attention
 
 from pathcamp.methods.aggregators.pooling import Aggregator, Pooled
 
@@ -26,7 +26,9 @@ class NystromAttention(nn.Module):
         """Also the first token's attention to each, averaged over heads."""
         count = len(tokens)
         padded = pad(tokens, (0, 0, -count % LANDMARKS, 0)) if count > LANDMARKS else tokens
-        q, k, v = self.qkv(padded).view(1, -1, 3, HEADS, WIDTH // HEADS).permute(2, 0, 3, 1, 4)
+        q, k, v = (
+            linear(padded, w).view(1, -1, HEADS, WIDTH // HEADS).transpose(1, 2) for w in self.qkv.weight.chunk(3)
+        )
         scale = q.shape[-1] ** -0.5
         if count > LANDMARKS:
             q_marks, k_marks = (each.unflatten(2, (LANDMARKS, -1)).mean(dim=3) for each in (q, k))
@@ -35,7 +37,15 @@ class NystromAttention(nn.Module):
         else:
             mixed = scaled_dot_product_attention(q, k, v)
         first = (q[0, :, -count, None] @ k[0, :, -count:].mT * scale).softmax(dim=-1).mean(dim=0).detach()
-        return self.out((mixed + self.nearby(v))[0, :, -count:].transpose(0, 1).flatten(1)), first
+        del q, k, padded  # 200 MB each, for 100,000 tiles
+        mixed, values = (each[0].transpose(0, 1).flatten(1) for each in (mixed, v))
+        return self.out((mixed + self._nearby(values))[-count:]), first
+
+    def _nearby(self, values: Tensor) -> Tensor:
+        """`nearby` on (tokens, width), with each head's kernel on its channels, which takes far less memory."""
+        kernels = self.nearby.weight.repeat_interleave(WIDTH // HEADS, dim=0)
+        column = values.contiguous()[None, :, None].permute(0, 3, 1, 2)
+        return conv2d(column, kernels, padding=self.nearby.padding, groups=WIDTH)[0, :, :, 0].T
 
 
 def _pseudo_inverse(matrix: Tensor) -> Tensor:
@@ -66,6 +76,7 @@ class Transmil(Aggregator):
         grid = tokens[1:].view(1, side, side, WIDTH).permute(0, 3, 1, 2)
         grid = sum((convolve(grid) for convolve in self.positions), grid)
         tokens = torch.cat([tokens[:1], grid.permute(0, 2, 3, 1).reshape(-1, WIDTH)])
+        del grid
         mixed, first = self.layers[1](self.norms[1](tokens))
         attention = first[:, 1 : tiles + 1]
         return Pooled(self.norms[2](tokens[0] + mixed[0]), attention / attention.sum(), tokens[1 : tiles + 1])
