@@ -5,6 +5,7 @@ import os
 import secrets
 import signal
 import site
+import socket
 import sys
 import tempfile
 import threading
@@ -66,18 +67,22 @@ def _private() -> Iterator[None]:
     real_home, others = str(Path.home()), set(psutil.Process().children(recursive=True))
     # A short path: Ray's sockets lie under it, and a socket's path has at most 107 bytes.
     short = "/tmp" if len(tempfile.gettempdir()) > 20 else None
-    with tempfile.TemporaryDirectory(prefix="pathcamp-", dir=short, ignore_cleanup_errors=True) as folder:
+    with (
+        tempfile.TemporaryDirectory(prefix="pathcamp-", dir=short, ignore_cleanup_errors=True) as folder,
+        socket.socket() as shut,
+    ):
+        # Ray Train calls the dashboard, token in hand, even where there is none: send it to a port that we hold shut.
+        shut.bind(("127.0.0.1", 0))
+        nowhere = {"RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{shut.getsockname()[1]}"}
         # Without this file in its home, a Ray head asks three cloud metadata addresses where it runs.
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
         started: set[psutil.Process] = set()
         try:
             # Python finds `pip install --user` packages from the home, too.
-            with _environment({"HOME": folder, "PYTHONUSERBASE": site.getuserbase()}):
+            with _environment({"HOME": folder, "PYTHONUSERBASE": site.getuserbase()} | nowhere):
                 ray.init(
                     "local",
                     include_dashboard=False,
-                    # Ray Train calls this port even with no dashboard, and the default may be another program's.
-                    dashboard_port=0,
                     logging_level=logging.ERROR,
                     log_to_driver=False,
                     runtime_env={"env_vars": {"HOME": real_home}},
